@@ -10,7 +10,8 @@ from nodegen.display.figures import COLOURS, figure, panel
 from nodegen.display.parameters import use_parameters
 from nodegen.display.progress import Progress
 from nodegen.display.sliders import slider
-from nodegen.display.text import as_text, download, number, say, table
+from nodegen.display.text import as_text, download, say, table
+from nodegen.formatting import number, upper_bound
 
 __all__ = [
     "COLOURS",
@@ -26,5 +27,6 @@ __all__ = [
     "say",
     "slider",
     "table",
+    "upper_bound",
     "use_parameters",
 ]

@@ -12,7 +12,7 @@ from IPython.display import display
 from matplotlib.axes import Axes
 
 from nodegen.display.figures import render, show_caption
-from nodegen.display.text import number
+from nodegen.formatting import number
 
 # Shows the frame for the inputs' positions. It is an attribute because JupyterLab and static
 # pages both run those, while they treat script elements differently.

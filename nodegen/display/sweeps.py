@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 
 from nodegen.display.claims import check, claim
 from nodegen.display.figures import COLOURS, panel
-from nodegen.display.text import download, number, say
+from nodegen.display.text import download, say
 from nodegen.experiments import Trend, mean_with_interval
+from nodegen.formatting import number
 
 SWEPT_LABELS = {"width": "width", "penalty": "penalty λ"}
 MARKERS = "os^Dv<>ph"

@@ -2,11 +2,10 @@
 
 import base64
 import html
-import math
 import re
 import textwrap
 from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,28 +13,12 @@ import pandas as pd
 from IPython.display import HTML, Markdown, display
 
 from nodegen.errors import InputError
+from nodegen.formatting import number
 
 
 def as_text(value: object) -> str:
     """Markdown that shows ``value`` literally, on one line. Use it for all that a user typed."""
     return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", " ".join(str(value).split()))
-
-
-def number(value: float, digits: int = 3) -> str:
-    """``value`` for a sentence: ``digits`` significant digits, and powers of ten written out."""
-    if isinstance(value, Integral):
-        return f"{value:,}".replace("-", "−")
-    value = float(value)
-    if math.isnan(value):
-        return "undefined"
-    if math.isinf(value):
-        return "∞" if value > 0 else "−∞"
-    mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
-    if -3 <= int(exponent) < 6:
-        decimals = max(digits - 1 - int(exponent), 0) if value else 0
-        return f"{value:,.{decimals}f}".replace("-", "−")
-    power = str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
-    return f"{mantissa.replace('-', '−')}×10{power}"
 
 
 def say(markdown: str, **record: Any) -> None:

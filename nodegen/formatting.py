@@ -1,0 +1,32 @@
+"""Numbers as text. A bound is rounded up, so that what is shown is still a bound."""
+
+import math
+from decimal import ROUND_CEILING, Context
+from numbers import Integral
+
+
+def number(value: float, digits: int = 3) -> str:
+    """``value`` for a sentence: ``digits`` significant digits, and powers of ten written out."""
+    if isinstance(value, Integral):
+        return f"{value:,}".replace("-", "−")
+    value = float(value)
+    if math.isnan(value):
+        return "undefined"
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+    if -3 <= int(exponent) < 6:
+        decimals = max(digits - 1 - int(exponent), 0) if value else 0
+        return f"{value:,.{decimals}f}".replace("-", "−")
+    power = str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return f"{mantissa.replace('-', '−')}×10{power}"
+
+
+def rounded_up(value: float, digits: int = 3) -> float:
+    """The least number of ``digits`` significant digits that is not below ``value``."""
+    return float(Context(digits, ROUND_CEILING).create_decimal(repr(float(value))))
+
+
+def upper_bound(value: float, digits: int = 3) -> str:
+    """``value`` for a sentence, as ``number`` writes it, but rounded up. Use it for every bound."""
+    return number(rounded_up(value, digits), digits)
