@@ -177,6 +177,7 @@ def certify_table(
     loss_cap: float | None = None,
     delta: float = 0.05,
     seed: int = 0,
+    independent: bool = False,
     progress: Progress = lambda share: None,
 ) -> TableCertificate:
     """Fit a neural ODE to a random 70% of the rows, and certify it on the others.
