@@ -26,6 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     listed: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "COLUMN,..."}
     kind.add_argument("--inputs", help="fit a map from these columns", **listed)
     add("--values", required=True, help="the columns to predict", **listed)
+    add("--group", metavar="COLUMN", help="rows that agree in this column are one subject")
+    add("--independent", action="store_true", help="the rows are independent, though they repeat")
     add("--json", action="store_true", help="print the result as one JSON object")
     add("--out", type=Path, default="_build", metavar="DIR", help="for the page (default: _build)")
     add("--loss-cap", type=float, metavar="M", help="the most that one row's error counts")
@@ -51,6 +53,7 @@ def run(args: argparse.Namespace) -> int:
         time=args.time,
         inputs=args.inputs or (),
         values=args.values,
+        group=args.group,
         decimal=args.decimal,
         date_order=args.date_order,
     )
@@ -68,6 +71,7 @@ def run(args: argparse.Namespace) -> int:
         loss_cap=args.loss_cap,
         delta=args.delta,
         seed=args.seed,
+        **({"independent": True} if args.independent else {}),
         progress=Progress("Fitting and certifying"),
     )
     page = args.out / f"{args.file.stem}-certificate.html"
