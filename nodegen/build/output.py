@@ -1,8 +1,11 @@
 """The output folder: one writer at a time, and no harm to files that nodegen did not write."""
 
+import glob
+import itertools
 import json
 import os
 import shutil
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,35 +15,90 @@ from filelock import FileLock, Timeout
 from nodegen.errors import InputError
 
 SITE_LEDGER = ".nodegen-files.json"
+#: The folder, inside the output folder, for whatever a command has replaced.
+EARLIER = "earlier"
 
 
 @contextmanager
-def workspace(out: Path, name: str) -> Iterator[Path]:
+def _writing(where: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {where}: {error.strerror or error}. Choose another --out."
+        ) from None
+
+
+@contextmanager
+def workspace(out: Path, name: str, *, wait: bool = False) -> Iterator[Path]:
     """nodegen's own folder inside ``out`` for the job called ``name``, locked for this process."""
     folder = out / ".nodegen" / name
     lock = FileLock(folder / "lock")
-    try:
+    with _writing(out):
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(
-            f"Another nodegen is writing to {out}. Wait for it, or choose another --out."
-        ) from None
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {out}: {error.strerror}. Choose another --out."
-        ) from None
+        try:
+            lock.acquire(blocking=wait)
+        except Timeout:
+            raise InputError(
+                f"Another nodegen is writing to {out}. Wait for it, or choose another --out."
+            ) from None
     try:
         yield folder
     finally:
         lock.release()
 
 
+@contextmanager
+def _staged(partial: Path, content: bytes) -> Iterator[Path]:
+    """``partial``, with all of ``content`` on the disk. Unless it is moved, it is removed."""
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        yield partial
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def write_whole(path: Path, text: str) -> None:
     """Write a file of nodegen's own, so that it is never seen half written."""
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_text(text, "utf-8", newline="")
-    partial.replace(path)
+    with _staged(path.with_name(f"{path.name}.partial"), text.encode()) as partial:
+        partial.replace(path)
+
+
+def _unused_name(earlier: Path, stem: str, written: float, suffix: str = "") -> Path:
+    """A free name in ``earlier`` that says when the thing to keep was written."""
+    earlier.mkdir(exist_ok=True)
+    dated = f"{stem}-{time.strftime('%Y-%m-%d-%H%M%S', time.localtime(written))}"
+    names = (f"{dated}{f'-{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
+    return next(earlier / name for name in names if not os.path.lexists(earlier / name))
+
+
+def _keep_file(path: Path, work: Path) -> Path:
+    earlier, content = path.parent / EARLIER, path.read_bytes()
+    # A file's name holds 255 bytes, and the date must fit.
+    stem = os.fsencode(path.stem)[:200].decode(errors="ignore")
+    for kept in sorted(earlier.glob(f"{glob.escape(stem)}-*")):
+        if kept.is_file() and kept.read_bytes() == content:
+            return kept
+    with _staged(work / "old", content) as copy:
+        return copy.replace(_unused_name(earlier, stem, path.stat().st_mtime, path.suffix))
+
+
+def write_keeping(path: Path, text: str) -> Path | None:
+    """Write ``text`` to ``path``, whole or not at all. Returns where a different file was kept.
+
+    Raises InputError if it cannot write. Commands that write to one folder take turns.
+    """
+    content = text.encode(errors="backslashreplace")
+    with workspace(path.parent, "files", wait=True) as work, _writing(path):
+        if path.exists() and path.read_bytes() == content:
+            return None
+        with _staged(work / "new", content) as new:
+            kept = _keep_file(path, work) if path.exists() else None
+            new.replace(path)
+        return kept
 
 
 def _listed(ledger: Path) -> set[str]:
