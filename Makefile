@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# A .venv breaks when the Python that it was made from is removed.
+IF_BROKEN := $(shell $(BIN)/python -c "" 2>/dev/null || echo broken)
 
-.PHONY: book test lab bench
+.PHONY: book test lab bench broken
 
 # Options go in ARGS, as in: make book ARGS="--profile quick"
 book: .venv/installed
@@ -20,14 +21,10 @@ lab: .venv/installed
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
-
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing nodegen and what it needs into .venv. The first time takes a few minutes."
-	$(INSTALL) ".[dev]"
+.venv/installed: pyproject.toml constraints.txt $(IF_BROKEN)
+	@sh scripts/install.sh dev $(PYTHON)
 	@touch $@
 
 .venv/installed-bench: .venv/installed
-	$(INSTALL) ".[bench]"
+	@sh scripts/install.sh dev,bench $(PYTHON)
 	@touch $@
