@@ -6,14 +6,16 @@ import math
 import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
-from decimal import ROUND_CEILING, Context, Decimal
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nodegen.certificates.betting import kl_bound, risk_bound
+from nodegen.formatting import number, upper_bound
 
+DIGITS = 4
 WIDTH = 88
 INDEPENDENT = (
     "The rows are independent draws from the source of the new row. For rows drawn at random "
@@ -44,24 +46,17 @@ class Bound:
     note: str = ""
 
 
-def held_out_bounds(losses: np.ndarray, cap: float, delta: float) -> list[Bound]:
+def held_out_bounds(
+    losses: np.ndarray, cap: float, delta: float, units: str = "rows"
+) -> list[Bound]:
     """The betting bound, which spends ``delta``, and the kl bound that follows from it."""
-    terms = {"rows": len(losses), "mean loss": float(losses.mean())}
+    terms = {units: len(losses), "mean loss": float(losses.mean())}
     spread = {"standard deviation": float(losses.std())}
     implied = "Follows from the betting bound, so it costs nothing."
     return [
         Bound("held-out kl", kl_bound(losses, cap=cap, delta=delta), 0.0, terms, implied),
         Bound("held-out betting", risk_bound(losses, cap=cap, delta=delta), delta, terms | spread),
     ]
-
-
-def _number(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"
-
-
-def _rounded_up(value: float) -> str:
-    """Four digits that are still an upper bound."""
-    return _number(float(Context(4, ROUND_CEILING).create_decimal(repr(float(value)))))
 
 
 def _json_ready(value: Any) -> Any:
@@ -87,7 +82,10 @@ class Certificate:
         predictor: Which predictor is certified, in words.
         assumptions: What the guarantee rests on, and nodegen cannot check.
         predict: The certified predictor. It takes times or inputs, and gives an n by d array.
-        covers: The row whose expected loss is bounded, in words.
+        covers: What the expected loss is taken over, in words.
+        unit: What gives one loss: a row, a subject or a trajectory.
+        capped_rows: How many of the rows behind ``empirical_risk`` erred by more than the cap.
+        uncapped_error: What ``empirical_risk`` would be with no cap. No bound covers it.
     """
 
     bounds: tuple[Bound, ...]
@@ -101,6 +99,9 @@ class Certificate:
     assumptions: tuple[str, ...]
     predict: Callable[[Any], np.ndarray] = field(compare=False)
     covers: str = "a new row"
+    unit: str = "row"
+    capped_rows: int = 0
+    uncapped_error: float = math.nan
 
     @property
     def best(self) -> Bound | None:
@@ -121,32 +122,43 @@ class Certificate:
 
     @property
     def guarantee(self) -> str:
-        """What is guaranteed, in one sentence."""
+        """What is guaranteed, in one sentence. If the cap cut any errors, a second says so."""
         loss = f"the expected loss min(|y - prediction|, {self.loss_cap:.15g}) on {self.covers}"
-        if self.vacuous:
-            return f"The certificate is vacuous: no bound puts {loss} below its cap."
         percent = (100 - 100 * Decimal(repr(self.delta))).normalize()
+        claim = (
+            f"The certificate is vacuous: no bound puts {loss} below its cap."
+            if self.vacuous
+            else f"With probability at least {percent:f}%, {loss} "
+            f"is at most {upper_bound(self.risk_bound, DIGITS)}."
+        )
+        if not self.capped_rows:
+            return claim
         return (
-            f"With probability at least {percent:f}%, {loss} "
-            f"is at most {_rounded_up(self.risk_bound)}."
+            f"{claim} The cap cut the errors of {self.capped_rows:,} of the {self._judged()}. "
+            f"Without it their mean error is {number(self.uncapped_error, DIGITS)}, which the "
+            "bound does not cover."
         )
 
-    def _context(self) -> str:
+    def _judged(self) -> str:
         kind = "held-out" if self.held_out_rows else "training"
+        return f"{self.held_out_rows or self.training_rows:,} {kind} rows"
+
+    def _context(self) -> str:
         verdict = "below" if self.risk_bound < self.baseline_risk else "not below"
-        source = f"It is the {self.best.name} bound. " if self.best else ""
+        source = f"The least bound is the {self.best.name} bound. " if self.best else ""
+        each = "" if self.unit == "row" else f", with one loss for each {self.unit},"
         return (
-            f"{source}On the {self.held_out_rows or self.training_rows:,} {kind} rows the mean "
-            f"loss is {_number(self.empirical_risk)}, and the best constant's is "
-            f"{_number(self.baseline_risk)}: the bound is {verdict} the constant's loss."
+            f"{source}On the {self._judged()}{each} the mean loss is "
+            f"{number(self.empirical_risk, DIGITS)}, and the best constant's is "
+            f"{number(self.baseline_risk, DIGITS)}: the bound is {verdict} the constant's loss."
         )
 
     def _cells(self, bound: Bound) -> tuple[str, str, str, str]:
         """A bound's name, value, share of delta and details, as text."""
-        value = "does not apply" if bound.value is None else _rounded_up(bound.value)
+        value = "does not apply" if bound.value is None else upper_bound(bound.value, DIGITS)
         if bound.value is not None and bound.value >= self.loss_cap:
             value += " (vacuous)"
-        terms = "; ".join(f"{name} {_number(term)}" for name, term in bound.terms.items())
+        terms = "; ".join(f"{name} {number(term, DIGITS)}" for name, term in bound.terms.items())
         return bound.name, value, f"{bound.delta:.3g}", ". ".join(filter(None, [terms, bound.note]))
 
     def __repr__(self) -> str:
@@ -184,6 +196,7 @@ class Certificate:
         """Plain values that JSON can hold. A number that overflowed is None."""
         names = ["risk_bound", "guarantee", "vacuous", "loss_cap", "delta", "empirical_risk"]
         names += ["baseline_risk", "training_rows", "held_out_rows", "predictor", "assumptions"]
+        names += ["unit", "capped_rows", "uncapped_error"]
         values = {name: getattr(self, name) for name in names}
         tried = [asdict(bound) for bound in self.bounds]
         return _json_ready(values | {"best": self.best and self.best.name, "bounds": tried})
