@@ -31,8 +31,8 @@ def _descend(y: np.ndarray, centre: np.ndarray, cap: float) -> np.ndarray:
     return centre
 
 
-def constant_risk(y: np.ndarray, cap: float) -> float:
-    """The mean loss on ``y`` of the best constant that a search from several starts finds."""
+def best_constant(y: np.ndarray, cap: float) -> np.ndarray:
+    """The constant with the least mean loss on ``y`` that a search from several starts finds."""
     ordered = np.argsort(y[:, 0], kind="stable")
 
     def spread(count: int) -> np.ndarray:
@@ -42,5 +42,9 @@ def constant_risk(y: np.ndarray, cap: float) -> float:
     sample = spread(max(SEARCH_VALUES // y.shape[1], 200))
     starts = [np.median(sample, axis=0), *spread(STARTS)]
     found = [_descend(sample, start, cap) for start in starts]
-    best = min([*starts, *found], key=lambda centre: capped_losses(sample, centre, cap).mean())
-    return float(capped_losses(y, best, cap).mean())
+    return min([*starts, *found], key=lambda centre: capped_losses(sample, centre, cap).mean())
+
+
+def constant_risk(y: np.ndarray, cap: float) -> float:
+    """The mean loss on ``y`` of the best constant found."""
+    return float(capped_losses(y, best_constant(y, cap), cap).mean())
