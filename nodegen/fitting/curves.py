@@ -1,55 +1,32 @@
-"""A neural ODE for one curve: ``z' = A z + W sin(w t + p)`` on [0, 1].
-
-The field has one hidden layer of sine units, which see the time, and a skip from z. With such a
-field the solution is a known series. So we fit the series, and read the weights off it: there is
-no gradient descent through a solver, which finds many oscillations only by luck.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+"""A curve through rows in time: a cosine regression or a smoothing spline. Neither is an ODE."""
 
 import numpy as np
-import torch
 from scipy.ndimage import median_filter
-from torch import Tensor, nn
 
+from nodegen.fitting.choice import (
+    CONSTANT,
+    Fit,
+    Method,
+    Predictor,
+    Progress,
+    best_methods,
+    by_column,
+    constant,
+    deal_folds,
+)
+from nodegen.fitting.rivals import tuned_spline
 from nodegen.fitting.scaling import centre_and_scale, spread
-from nodegen.fitting.series import MARGIN, Series, fit_series
+from nodegen.fitting.series import tuned_series
 
-#: The units that are dropped change the curve by at most about this share of the noise.
-NEGLIGIBLE = 0.01
-#: The flow may stretch the solver's errors by at most e to this power.
-MOST_GROWTH = 2.0
+COSINES, SPLINE, RANK_SPLINE = "cosine regression", "smoothing spline", "spline in time's rank"
 #: A wild value is this many spreads of its column away from the median of this many neighbours.
 WILD, NEIGHBOURS = 3, 9
-
-
-class ForcedField(nn.Module):
-    """``f(t, z) = skip(z) + output(sin(hidden(t)))``, in double precision."""
-
-    def __init__(
-        self, skip: np.ndarray, frequencies: np.ndarray, phases: np.ndarray, output: np.ndarray
-    ) -> None:
-        super().__init__()
-        self.skip, self.frequencies, self.phases, self.output = (
-            nn.Parameter(torch.tensor(weights)) for weights in (skip, frequencies, phases, output)
-        )
-
-    def forward(self, t: Tensor, z: Tensor) -> Tensor:
-        return z @ self.skip + torch.sin(self.frequencies * t + self.phases) @ self.output
-
-
-@dataclass(frozen=True)
-class CurveFit:
-    """An ODE on [0, 1]. ``readout`` turns its states into predictions."""
-
-    field: ForcedField
-    z0: Tensor
-    centre: Tensor
-    scale: Tensor
-
-    def readout(self, states: Tensor) -> Tensor:
-        return self.centre + self.scale * states
+#: A curve goes on for this many average gaps past the first and the last time, and then is flat.
+SPARE_GAPS = 3
+#: A gap is long if it is this many times the median one.
+LONG_GAP = 20
+#: The share of the work that the cosines take.
+COSINES_WORK = 0.7
 
 
 def _tamed(t: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -60,37 +37,68 @@ def _tamed(t: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.where(np.abs(y - local) > WILD * spread(y), local, y)
 
 
-def _pruned(series: Series) -> Series:
-    tail = np.sqrt(np.cumsum(series.weights[::-1] ** 2, axis=0))[::-1]
-    terms = max(int((tail > NEGLIGIBLE * series.noise).any(1).sum()), 1)
-    return Series(series.frequencies[:terms], series.weights[:terms], series.noise)
+def _clock(times: np.ndarray, steps: np.ndarray) -> Predictor:
+    """Places in [0, 1], which move on in proportion to ``steps`` between the rising ``times``."""
+    if not len(steps):
+        return lambda new: np.full(len(new), 0.5)
+    spare = SPARE_GAPS * steps.mean()
+    reach = spare * np.diff(times)[[0, -1]] / steps[[0, -1]]
+    knots = np.r_[times[0] - reach[0], times, times[-1] + reach[1]]
+    places = np.cumsum(np.r_[0, spare, steps, spare])
+    return lambda new: np.interp(np.ravel(new), knots, places / places[-1])
 
 
-def _skip(series: Series) -> np.ndarray:
-    """The linear dynamics that explain the most of the curve's velocity, made stable enough."""
-    phases = series.phases(np.linspace(0, 1, 2 * len(series.frequencies) + 50))
-    states = np.cos(phases) @ series.weights
-    velocities = -np.sin(phases) @ (series.frequencies[:, None] * series.weights)
-    # Directions in which the curve hardly moves would make the field stiff.
-    skip = np.linalg.lstsq(states, velocities, rcond=0.1)[0]
-    growth = np.linalg.eigvalsh(skip + skip.T).max() / 2
-    return skip - max(growth - MOST_GROWTH, 0) * np.eye(len(skip))
+def _on_clock(method: Method, clock: Predictor) -> Method:
+    def fit(rows: np.ndarray) -> Predictor:
+        curve = method(rows)
+        return lambda new: curve(clock(new))
+
+    return fit
+
+
+def _cosines(t: np.ndarray, y: np.ndarray, progress: Progress) -> Method:
+    y = _tamed(t, y)
+    centre, scale = centre_and_scale(y)
+    method = tuned_series(t, (y - centre) / scale, progress)
+
+    def fit(rows: np.ndarray) -> Predictor:
+        series = method(rows)
+        return lambda new: centre + scale * series(new)
+
+    return fit
 
 
 def fit_curve(
-    t: np.ndarray, y: np.ndarray, progress: Callable[[float], None] = lambda share: None
-) -> CurveFit:
-    """Fit an ODE to times ``t`` in [0, 1] and values ``y``, which are n by d."""
-    y = _tamed(t, y)
-    centre, scale = centre_and_scale(y)
-    series = _pruned(fit_series(t, (y - centre) / scale, progress))
-    skip, frequencies, weights = _skip(series), series.frequencies, series.weights
-    # The force is z' - A z. Each term of the series adds a sine and a cosine to it.
-    field = ForcedField(
-        skip,
-        np.r_[frequencies, frequencies],
-        np.r_[MARGIN * frequencies, MARGIN * frequencies + np.pi / 2],
-        -np.r_[frequencies[:, None] * weights, weights @ skip],
-    )
-    z0 = np.cos(MARGIN * frequencies) @ weights
-    return CurveFit(field, torch.tensor(z0), torch.tensor(centre), torch.tensor(scale))
+    t: np.ndarray,
+    y: np.ndarray,
+    subjects: np.ndarray | None = None,
+    progress: Progress = lambda share: None,
+) -> Fit:
+    """Fit times ``t`` to values ``y``, which are n by d. The rows come in random order."""
+    t = t.ravel()
+    times, folds = np.unique(t), deal_folds(len(t), subjects)
+    gaps = np.diff(times)
+    short = gaps.clip(max=LONG_GAP * np.median(gaps)) if len(gaps) else gaps
+    # Cosines and knots spread evenly over the span, so a span that is mostly gaps wastes them.
+    clustered = short.sum() < 0.75 * gaps.sum()
+    plain, packed = _clock(times, gaps), _clock(times, short if clustered else gaps)
+    cosines = _cosines(packed(t), y, lambda share: progress(COSINES_WORK * share))
+    methods = {
+        CONSTANT: constant(y),
+        COSINES: _on_clock(cosines, packed),
+        SPLINE: _on_clock(tuned_spline(plain(t), y, folds), plain),
+    }
+    words = {
+        CONSTANT: "the median of the training values",
+        COSINES: "a sum of cosines of the time, fitted by penalised least squares"
+        + (", with long gaps in the record shortened" if clustered else ""),
+        SPLINE: "a cubic smoothing spline of the time",
+    }
+    if clustered:
+        ranks = _clock(times, np.ones(len(gaps)))
+        methods[RANK_SPLINE] = _on_clock(tuned_spline(ranks(t), y, folds), ranks)
+        words[RANK_SPLINE] = "a cubic smoothing spline, with the training times evenly spaced"
+    progress((1 + COSINES_WORK) / 2)
+    names = best_methods(methods, t, y, folds)
+    fitted = {name: methods[name](np.ones(len(t), bool)) for name in {*names, SPLINE}}
+    return Fit(by_column(fitted, names), tuple(names), words, SPLINE, fitted[SPLINE])

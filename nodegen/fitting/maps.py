@@ -1,161 +1,59 @@
-"""A neural ODE for a map: the inputs start a flow, and a linear layer reads its end."""
-
-import copy
-import math
-from collections.abc import Callable
+"""A map from inputs to values: a neural ODE where it beats a linear fit, and else that fit."""
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from nodegen.devices import one_thread
-from nodegen.fitting.scaling import centre_and_scale, spread
+from nodegen.fitting.choice import (
+    CONSTANT,
+    Fit,
+    Method,
+    Progress,
+    best_methods,
+    by_column,
+    constant,
+    deal_folds,
+)
+from nodegen.fitting.flows import fit_flow
+from nodegen.fitting.rivals import fit_line, fit_robust_line
 
-EXTRA_STATES = 8
-WIDTH = 64
-BEND = 3
-#: Values are clipped this many spreads from their median, so that a -999 cannot set the scale.
-WILD = 10
-BATCH = 256
-#: A batch of a wide table has fewer rows, and about this many values.
-BATCH_VALUES = 24_576
-UPDATES = 3000
-UPDATES_PER_LOOK = 20
-#: Training stops after this many looks at the validation rows with no gain.
-PATIENCE = 60
-VALIDATION_SHARE = 0.15
-RATE = 0.02
-#: The weight decay is this over the number of rows, as a fixed prior's would be.
-DECAY_ROWS = 100
-#: A flow must beat the linear start by this many standard errors.
-DOUBT = 1.5
-#: The tolerance for ``solver_error``, and the most steps.
-TRAINING_SOLVER = (1e-2, 8)
-FINAL_SOLVER = (1e-4, 64)
-FEWEST_FINAL_STEPS = 4
-
-
-class FlowMap(nn.Module):
-    """``x -> decode(z(1))``, where ``z' = field(z)`` and z(0) is the scaled x, padded with zeros.
-
-    It takes ``steps`` equal steps of the classical Runge-Kutta method, so it treats each row alone.
-    """
-
-    x_centre: Tensor
-    x_scale: Tensor
-    y_centre: Tensor
-    y_scale: Tensor
-
-    def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
-        super().__init__()
-        names = ("x_centre", "x_scale", "y_centre", "y_scale")
-        for name, values in zip(names, (*centre_and_scale(x), *centre_and_scale(y)), strict=True):
-            self.register_buffer(name, torch.tensor(values))
-        self.extra = max(EXTRA_STATES, y.shape[1])
-        states = x.shape[1] + self.extra
-        self.hidden, self.output = nn.Linear(states, WIDTH), nn.Linear(WIDTH, states)
-        self.decode = nn.Linear(states, y.shape[1])
-        self.steps = 1
-        # With few inputs, torch's small first weights take long to learn anything that wiggles.
-        nn.init.normal_(self.hidden.weight[:, : x.shape[1]], std=BEND / x.shape[1])
-        nn.init.normal_(self.hidden.bias, std=BEND / x.shape[1])
-
-    def field(self, z: Tensor) -> Tensor:
-        return self.output(nn.functional.silu(self.hidden(z)))
-
-    def encode(self, x: Tensor) -> Tensor:
-        scaled = ((x - self.x_centre) / self.x_scale).to(self.decode.weight.dtype)
-        return nn.functional.pad(scaled, (0, self.extra))
-
-    def flow(self, z: Tensor, steps: int, jitter: float = 0) -> Tensor:
-        """z(1). With ``jitter``, the steps differ in length at random."""
-        lengths = [1 + jitter * float(torch.rand(())) if jitter else 1 for _ in range(steps)]
-        for h in (length / sum(lengths) for length in lengths):
-            k1 = self.field(z)
-            k2 = self.field(z.add(k1, alpha=h / 2))
-            k3 = self.field(z.add(k2, alpha=h / 2))
-            k4 = self.field(z.add(k3, alpha=h))
-            z = z.add((k1 + k4).add(k2 + k3, alpha=2), alpha=h / 6)
-        return z
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.y_centre + self.y_scale * self.decode(self.flow(self.encode(x), self.steps))
-
-    @torch.no_grad()
-    def solver_error(self, z0: Tensor) -> float:
-        """How far twice as many steps move the scaled predictions, on average."""
-        coarse, fine = (self.decode(self.flow(z0, k * self.steps)) for k in (1, 2))
-        return float((coarse - fine).abs().mean())
-
-    def refine(self, z0: Tensor, tolerance: float, most_steps: int) -> None:
-        while self.steps < most_steps and self.solver_error(z0) > tolerance:
-            self.steps *= 2
-
-
-@torch.no_grad()
-def _start_linear(model: FlowMap, z0: Tensor, targets: Tensor) -> None:
-    """Start as a ridge regression, so that a flow is kept only where it does better."""
-    gram = z0.T.double() @ z0.double() + torch.eye(z0.shape[1])
-    weights = torch.linalg.solve(gram, z0.T.double() @ targets.double()).T
-    model.decode.weight[:, : -model.extra] = weights[:, : -model.extra]
-    for still in (model.decode.bias, model.output.weight, model.output.bias):
-        still.zero_()
-
-
-def _train(model: FlowMap, z0: Tensor, targets: Tensor, progress: Callable[[float], None]) -> None:
-    """Adam on the mean distance, keeping the weights that do best on validation rows."""
-    order = torch.randperm(len(z0))
-    validation, training = order.tensor_split([math.ceil(VALIDATION_SHARE * len(z0))])
-
-    def losses(rows: Tensor, steps: int, jitter: float = 0) -> Tensor:
-        return (model.decode(model.flow(z0[rows], steps, jitter)) - targets[rows]).norm(dim=1)
-
-    @torch.no_grad()
-    def score() -> float:
-        """The change in validation loss since the start, plus what luck could explain."""
-        change = losses(validation, 2 * model.steps) - linear_losses
-        return float(change.mean() + DOUBT * change.std() / len(change) ** 0.5)
-
-    linear_losses = losses(validation, 1).detach()
-    decay = min(DECAY_ROWS / len(training), 1)
-    optimiser = torch.optim.AdamW(model.parameters(), RATE, weight_decay=decay, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, UPDATES, pct_start=0.1)
-    least, best_look, best = 0.0, 0, copy.deepcopy(model.state_dict())
-    batch = min(BATCH, BATCH_VALUES // z0.shape[1])
-    looks = UPDATES // UPDATES_PER_LOOK
-    for look in range(1, looks + 1):
-        # On a fixed coarse grid, training exploits the solver's errors, and the model is no ODE.
-        for rows in training[torch.randint(len(training), (UPDATES_PER_LOOK, batch))]:
-            optimiser.zero_grad()
-            losses(rows, model.steps, jitter=1).mean().backward()
-            nn.utils.clip_grad_norm_(model.parameters(), 1)
-            optimiser.step()
-            schedule.step()
-        model.refine(z0[:BATCH], *TRAINING_SOLVER)
-        if (now := score()) < least:
-            least, best_look, best = now, look, copy.deepcopy(model.state_dict())
-        if look == best_look + PATIENCE:
-            break
-        progress(look / looks)
-    model.load_state_dict(best)
-    model.steps = FEWEST_FINAL_STEPS
-    model.refine(z0[: 8 * BATCH], *FINAL_SOLVER)
+FLOW, LINE, ROBUST_LINE = "neural ODE", "linear regression", "robust linear regression"
+#: A flow is judged on one fold, and fewer rows than this cannot tell it from luck.
+FEWEST_VALIDATION_ROWS = 3
 
 
 def fit_map(
     x: np.ndarray,
     y: np.ndarray,
+    subjects: np.ndarray | None = None,
     seed: int = 0,
-    progress: Callable[[float], None] = lambda share: None,
-) -> FlowMap:
-    """Fit a flow to inputs ``x`` and values ``y``, each with one row for an observation."""
-    middle, reach = np.median(y, axis=0), WILD * spread(y)
-    y = y.clip(middle - reach, middle + reach)
-    with torch.random.fork_rng([]), torch.enable_grad(), one_thread():
-        torch.default_generator.manual_seed(seed)
-        model = FlowMap(x, y)
-        z0 = model.encode(torch.tensor(x))
-        targets = ((torch.tensor(y) - model.y_centre) / model.y_scale).to(z0.dtype)
-        _start_linear(model, z0, targets)
-        _train(model, z0, targets, progress)
-    return model.double().eval()
+    progress: Progress = lambda share: None,
+) -> Fit:
+    """Fit inputs ``x`` to values ``y``. Each has a row for an observation, in random order."""
+    folds = deal_folds(len(x), subjects)
+    methods: dict[str, Method] = {
+        CONSTANT: constant(y),
+        LINE: lambda rows: fit_line(x[rows], y[rows]),
+        ROBUST_LINE: lambda rows: fit_robust_line(x[rows], y[rows]),
+    }
+    words = {
+        CONSTANT: "the median of the training values",
+        LINE: "a linear function of the inputs, by least squares",
+        ROBUST_LINE: "a linear function of the inputs, by least absolute error with a ridge",
+        FLOW: "",
+    }
+    names = best_methods(methods, x, y, folds)
+    fitted = {name: method(np.ones(len(x), bool)) for name, method in methods.items()}
+    out, flow = folds == 0, None
+    if out.sum() >= FEWEST_VALIDATION_ROWS:
+        flow = fit_flow(x, y, fitted[ROBUST_LINE], out, seed, progress)
+    if flow is not None:
+        linear = by_column({name: methods[name](~out) for name in set(names)}, names)
+        gain = np.abs(linear(x) - y) - np.abs(flow.predict(x) - y)
+        # The validation rows can miss the few huge values at which a flow goes astray.
+        wins = (gain[out].mean(axis=0) > 0) & (gain.mean(axis=0) > 0)
+        names = [FLOW if won else name for name, won in zip(names, wins, strict=True)]
+        fitted[FLOW] = flow.predict
+        words[FLOW] = (
+            f"a linear read-out of a flow with {flow.decode.in_features} states, which the scaled "
+            f"inputs start, solved on [0, 1] by the Runge-Kutta method with step {1 / flow.steps:g}"
+        )
+    return Fit(by_column(fitted, names), tuple(names), words, LINE, fitted[LINE])

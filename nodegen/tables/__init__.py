@@ -1,4 +1,4 @@
-"""From a CSV file to a fitted neural ODE and its certificate.
+"""From a table to a fit and its certificate.
 
 Names load on first use, so that a bad file is refused before torch loads.
 """
@@ -8,7 +8,7 @@ from nodegen.lazy import loader
 _HOMES = {
     "Table": "reading",
     "read_table": "reading",
-    "TableCertificate": "study",
+    "TableCertificate": "result",
     "certify_table": "study",
 }
 __all__ = [*_HOMES]

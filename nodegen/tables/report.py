@@ -5,45 +5,92 @@ import textwrap
 import warnings
 from importlib.resources import files
 
+import numpy as np
 from jinja2 import Environment
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from nodegen.certificates.results import WIDTH
+from nodegen.certificates.results import DIGITS, WIDTH
 from nodegen.display.figures import render
-from nodegen.fitting.series import MOST_CYCLES
+from nodegen.formatting import number, upper_bound
 from nodegen.tables import plots
-from nodegen.tables.study import TableCertificate
+from nodegen.tables.result import TableCertificate, outcome
 
 #: The report warns of a fit whose error is this many times its rival's, and not negligible.
 POOR_FIT, NEGLIGIBLE = 1.5, 0.01
+BEATS_A_CONSTANT = {"failed": "no", "unproved": "not shown", "useful": "yes"}
+COLUMNS_SENTENCE = (
+    "The first bound is on the distance over all the value columns, in which a column of large "
+    "numbers drowns the others. Each column's own bound is in its own units, with its own cap. "
+    "All the bounds hold together, with the probability that is stated."
+)
+
+Rows = list[dict[str, str]]
 
 
 def rows_sentence(result: TableCertificate) -> str:
     """How many rows were used, and for what."""
-    table, found = result.table, result.certificate
+
+    def count(rows: np.ndarray) -> str:
+        text = f"{rows.sum():,} rows"
+        if result.subjects is None:
+            return text
+        return f"{text} (subjects: {len(np.unique(result.subjects.codes[rows])):,})"
+
+    rest = (~result.training & ~result.held_out).sum()
     return (
-        f"{len(table.y):,} rows were usable; rows left out for an empty cell: "
-        f"{table.incomplete_rows:,}. A random {found.training_rows:,} (seed {result.seed}) "
-        f"trained the ODE, and the other {found.held_out_rows:,} were held out."
+        f"Of {len(result.table.y):,} usable rows, a random split (seed {result.seed}) gave "
+        f"{count(result.training)} to the fit, and held out {count(result.held_out)}."
+        + f" The other {rest:,} served only a second bound, for independent rows."
+        * bool(rest)
     )
 
 
 def fit_sentence(result: TableCertificate) -> str:
-    """The ODE's error beside its rival's, with a warning if it is much larger."""
+    """The fit's error beside its rival's, with a warning if it is much larger."""
     ours, theirs = map(result.held_out_error, (result.predictions, result.rival_predictions))
     sentence = (
-        f"The mean error on the held-out rows, with no cap, is {ours:.4g} for the neural ODE and "
-        f"{theirs:.4g} for a {result.rival}."
+        f"The training rows chose a {result.model}. Its mean error on the held-out rows, with no "
+        f"cap, is {number(ours, DIGITS)}"
     )
+    if result.model == result.rival:
+        return f"{sentence}."
+    sentence += f", and a {result.rival}'s is {number(theirs, DIGITS)}."
     if ours <= max(POOR_FIT * theirs, NEGLIGIBLE * result.certificate.baseline_risk):
         return sentence
-    advice = (
-        f" A curve follows at most about {MOST_CYCLES} evenly spread cycles, so try a shorter "
-        "stretch of the record, or the logarithm of times that crowd at one end."
-    )
-    advice = advice if result.table.times else " Look for wild values in the residuals."
-    return f"{sentence} So the fit is poor, though its certificate holds.{advice}"
+    return f"{sentence} So the choice was poor. Look for wild values in the residuals."
+
+
+def read_rows(result: TableCertificate) -> Rows:
+    """What was read from each column."""
+    return [
+        {
+            "column": column.name,
+            "position": str(column.position),
+            "role": column.role,
+            "first": column.first,
+            "last": column.last,
+            "range": f"{column.lowest} to {column.highest}",
+        }
+        for column in result.table.reading.columns
+    ]
+
+
+def column_rows(result: TableCertificate) -> Rows:
+    """The bound for each of several value columns."""
+    return [
+        {
+            "column": name,
+            "bound": upper_bound(found.risk_bound, DIGITS) + " (vacuous)" * found.vacuous,
+            "cap": f"{found.loss_cap:.15g}",
+            "held-out loss": number(found.empirical_risk, DIGITS),
+            "rows cut": f"{found.capped_rows:,}",
+            "with no cap": number(found.uncapped_error, DIGITS),
+            "fit": model,
+            "beats a constant": BEATS_A_CONSTANT[outcome(found, [model])],
+        }
+        for (name, found), model in zip(result.columns.items(), result.fit.names, strict=False)
+    ]
 
 
 def _subject(result: TableCertificate) -> str:
@@ -52,12 +99,35 @@ def _subject(result: TableCertificate) -> str:
     return f"{', '.join(table.value_names)} {link} {', '.join(table.input_names)}"
 
 
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _aligned(rows: Rows) -> str:
+    lines = [list(rows[0]), *([*map(_printable, row.values())] for row in rows)]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in lines)
+
+
 def plain_text(result: TableCertificate) -> str:
     """The report that ``nodegen certify`` prints."""
-    title = f"{result.table.source}: {_subject(result)}"
-    title = "".join(letter if letter.isprintable() else " " for letter in title)
-    texts = title, f"{rows_sentence(result)} {fit_sentence(result)}", result.scope
-    return "\n\n".join([*(textwrap.fill(text, WIDTH) for text in texts), repr(result.certificate)])
+
+    def paragraph(*sentences: str) -> str:
+        return textwrap.fill(_printable(" ".join(sentences)), WIDTH)
+
+    headline, details = repr(result.certificate).split("\n\n", 1)
+    parts = [
+        paragraph(f"{result.table.source}: {_subject(result)}"),
+        paragraph(*result.table.reading.sentences()),
+        _aligned(read_rows(result)),
+        paragraph(rows_sentence(result), fit_sentence(result)),
+        paragraph(result.verdict),
+        headline,
+        paragraph(result.scope, result.record),
+    ]
+    if result.columns:
+        parts += [paragraph(COLUMNS_SENTENCE), _aligned(column_rows(result))]
+    return "\n\n".join([*parts, details])
 
 
 def _image(axes: Axes) -> str:
@@ -83,6 +153,9 @@ def page(result: TableCertificate) -> str:
             subject=_subject(result),
             rows=rows_sentence(result),
             fit=fit_sentence(result),
+            read=read_rows(result),
+            column_bounds=column_rows(result),
+            columns_sentence=COLUMNS_SENTENCE,
             columns=columns,
             most_points=plots.MOST_POINTS,
             bounds=_image(plots.bounds_panel(result)),

@@ -1,109 +1,30 @@
-"""Split a table at random, fit a neural ODE to one part, and certify it on the other."""
+"""Split a table at random, fit one part, and certify the fit on the other."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from nodegen.certificates.curves import certify_curve
-from nodegen.certificates.inputs import CAP, column
-from nodegen.certificates.losses import capped_losses, lengths
-from nodegen.certificates.maps import certify_map
-from nodegen.certificates.results import INDEPENDENT, Certificate
-from nodegen.fitting import fit_curve, fit_line, fit_map, fit_spline
-from nodegen.settings.rules import SEED
+from nodegen.certificates.inputs import CAP
+from nodegen.certificates.losses import lengths
+from nodegen.certificates.results import Certificate
+from nodegen.errors import InputError
+from nodegen.fitting import Fit, fit_curve, fit_map
+from nodegen.fitting.choice import Progress
+from nodegen.settings.rules import SEED, Flag
+from nodegen.tables.judging import Judge
 from nodegen.tables.options import DELTA, LOSS_CAP
 from nodegen.tables.reading import Table
+from nodegen.tables.result import TableCertificate
+from nodegen.tables.splitting import Split, shuffle, split_again, split_groups, split_rows
+from nodegen.tables.subjects import Subjects, find_subjects
 
-HELD_OUT_SHARE = 0.3
 #: The default cap is the distance from their median within which this share of the rows lie.
 WITHIN_CAP = 0.95
-#: The curve is solved this many average gaps past the first and the last training time.
-SPARE_GAPS = 3
-#: The share of the work that is done when the fit ends, and when the certificate does.
-FITTED, CERTIFIED = 0.7, 0.9
-ROWS_AT_ONCE = 20_000
-ONE_RUN = (
-    "This is the only run on these rows. To pick the best of k seeds, caps or sets of columns, "
-    "give each run delta / k."
-)
-
-Progress = Callable[[float], None]
-
-
-@dataclass(frozen=True, repr=False)
-class TableCertificate:
-    """A neural ODE that was fitted to a table, and its certificate.
-
-    Attributes:
-        table: The rows.
-        held_out: For each row, whether it was kept from the fit.
-        certificate: Its ``predict`` takes rows like those of ``table.x``.
-        predictions: The ODE's prediction for each row.
-        rival: The name of the classical method that was fitted to the same training rows.
-        rival_predictions: That method's prediction for each row.
-        seed: The seed of the split and the fit.
-    """
-
-    table: Table
-    held_out: np.ndarray
-    certificate: Certificate
-    predictions: np.ndarray
-    rival: str
-    rival_predictions: np.ndarray
-    seed: int
-
-    def held_out_error(self, predictions: np.ndarray) -> float:
-        """The mean distance from ``predictions`` to the held-out values, with no cap."""
-        return float(lengths((self.table.y - predictions)[self.held_out]).mean())
-
-    @property
-    def record_risk(self) -> float:
-        """The mean capped loss over all the rows."""
-        cap = self.certificate.loss_cap
-        return float(capped_losses(self.table.y, self.predictions, cap).mean())
-
-    @property
-    def scope(self) -> str:
-        """What the guarantee means for a table that is one record, in words."""
-        covered = f"the mean loss over this record's {len(self.table.y):,} rows"
-        if self.table.times:
-            return (
-                "The rows of a time series are not independent draws. What a random split "
-                f"certifies is {covered}, not forecasts or unrecorded times."
-            )
-        return (
-            "A new row must come from the same source as these, independently. Where rows depend "
-            f"on each other, a random split certifies only {covered}."
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        """The certificate's own entries and the table's, as plain values that JSON can hold."""
-        table = self.table
-        return {
-            "file": table.source,
-            "kind": "curve" if table.times else "map",
-            "inputs": list(table.input_names),
-            "values": list(table.value_names),
-            "rows": len(table.y),
-            "incomplete_rows": table.incomplete_rows,
-            "seed": self.seed,
-            **self.certificate.to_dict(),
-            "scope": self.scope,
-            "record_risk": self.record_risk,
-            "held_out_error": self.held_out_error(self.predictions),
-            "rival": self.rival,
-            "rival_error": self.held_out_error(self.rival_predictions),
-        }
-
-
-def _split(table: Table, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The training rows and the held-out ones. Sorting makes the file's order irrelevant."""
-    ordered = np.lexsort((*table.y.T, *table.x.T))
-    shuffled = np.random.default_rng(seed).permutation(ordered)
-    count = round(HELD_OUT_SHARE * len(shuffled))
-    return shuffled[count:], shuffled[:count]
+#: The share of the work that is done when the fit ends, and when a second one does.
+FITTED, REFITTED = 0.8, 0.98
+#: A time this share of the span outside it is its end, rounded.
+ROUNDING = 1e-9
 
 
 def _default_cap(y: np.ndarray) -> float:
@@ -112,63 +33,68 @@ def _default_cap(y: np.ndarray) -> float:
     return CAP.checked("The spread of the values", float(f"{reach:.2g}"))
 
 
-def _curve(
-    table: Table, training: np.ndarray, held_out: np.ndarray, progress: Progress, **loss: Any
-) -> tuple[Certificate, np.ndarray]:
-    t, y = table.x[:, 0], table.y
-    first, last = t[training].min(), t[training].max()
-    spare = SPARE_GAPS * (last - first) / len(np.unique(t[training])) or 1
-
-    # The held-out times must not choose the span, so the curve stands still outside it.
-    def places(times: Any) -> np.ndarray:
-        return ((column("t", times) - first + spare) / (last - first + 2 * spare)).clip(0, 1)
-
-    u = places(t)
-    fit = fit_curve(u[training], y[training], lambda share: progress(FITTED * share))
-    found = certify_curve(
-        fit.field,
-        fit.z0,
-        None,
-        None,
-        span=(0, 1),
-        held_out=(u[held_out], y[held_out]),
-        readout=fit.readout,
-        **loss,
-    )
-    progress(CERTIFIED)
-    described = (
-        f"{found.predictor} The field is z' = A z + W sin(w t + p), with "
-        f"{len(fit.field.frequencies):,} sine units. Its time runs from just before the first "
-        "training row to just after the last, and the curve stands still outside that span."
-    )
-    certificate = replace(found, predictor=described, predict=lambda t: found.predict(places(t)))
-    return certificate, fit_spline(u[training], y[training])(u)
+def _fit(
+    table: Table, rows: np.ndarray, subjects: Subjects | None, seed: int, progress: Progress
+) -> Fit:
+    x, y, codes = table.x[rows], table.y[rows], subjects.codes[rows] if subjects else None
+    if table.times:
+        return fit_curve(x, y, codes, progress)
+    return fit_map(x, y, codes, seed, progress)
 
 
-def _map(
-    table: Table,
-    training: np.ndarray,
-    held_out: np.ndarray,
-    progress: Progress,
-    seed: int,
-    **loss: Any,
-) -> tuple[Certificate, np.ndarray]:
-    x, y = table.x, table.y
-    model = fit_map(x[training], y[training], seed, lambda share: progress(FITTED * share))
-    found = certify_map(
-        model,
-        held_out=(x[held_out], y[held_out]),
-        progress=lambda share: progress(FITTED + (CERTIFIED - FITTED) * share),
-        **loss,
-    )
-    described = (
-        f"a linear read-out of a neural ODE with {model.decode.in_features} states, which the "
-        f"scaled inputs start. It is solved on [0, 1] by the Runge-Kutta method with step "
-        f"{1 / model.steps:g}, for each row alone."
-    )
-    if not model.output.weight.any():
-        described += " No flow did clearly better than a linear fit, so the field is zero."
-    return replace(found, predictor=described), fit_line(x[training], y[training])(x)
+def _split_found(rows: Split, subjects: Subjects, random: np.random.Generator) -> Split:
+    split = split_again(rows, subjects.codes, random)
+    if not (len(split.training) and len(split.held_out)):
+        raise InputError(
+            f"Rows that share {subjects.shared} agree too well to be independent. Name the "
+            "subjects with --group, or give --independent if every row is a separate draw."
+        )
+    return split
+
+
+def _predictor(table: Table, fit: Fit) -> Callable[[Any], np.ndarray]:
+    """The fit, for times or inputs as the file has them."""
+
+    def predict(new: Any) -> np.ndarray:
+        rows = table.encode(new)
+        if table.times:
+            span = table.x.max()
+            if (outside := np.abs(rows[:, 0] - span / 2) > span * (0.5 + ROUNDING)).any():
+                first, last = table.times.restored(np.array([0, span]))
+                raise InputError(
+                    f"Time number {outside.argmax() + 1:,} lies outside the record, which runs "
+                    f"from {first} to {last}. The fit does not forecast: give times in that span."
+                )
+        return fit.predict(rows)
+
+    return predict
+
+
+def _described(fit: Fit, names: tuple[str, ...]) -> str:
+    chosen = "; ".join(f"a {name} ({fit.methods[name]})" for name in dict.fromkeys(names))
+    return f"{chosen}. It was chosen on the training rows, among: {', '.join(fit.methods)}."
+
+
+def _certificates(
+    table: Table, fit: Fit, predictions: np.ndarray, judge: Judge, loss_cap: float | None
+) -> tuple[Certificate, dict[str, Certificate]]:
+    """The certificate for all the value columns and, if they are several, one for each."""
+    predict, count = _predictor(table, fit), len(table.value_names)
+
+    def certificate(part: slice, share: float) -> Certificate:
+        y = table.y[:, part]
+        cap = loss_cap or _default_cap(y[judge.split.training])
+        words = _described(fit, fit.names[part])
+        return judge.certificate(
+            y, predictions[:, part], cap, share, words, lambda new: predict(new)[:, part]
+        )
+
+    if count == 1:
+        return certificate(slice(None), 1), {}
+    return certificate(slice(None), 1 / 2), {
+        name: certificate(slice(k, k + 1), 1 / (2 * count))
+        for k, name in enumerate(table.value_names)
+    }
 
 
 def certify_table(
@@ -180,46 +106,59 @@ def certify_table(
     independent: bool = False,
     progress: Progress = lambda share: None,
 ) -> TableCertificate:
-    """Fit a neural ODE to a random 70% of the rows, and certify it on the others.
+    """Fit a random 70% of the rows or subjects, and certify the fit on the others.
+
+    If the table has no groups but its rows agree as a subject's do, the bound is for a new subject.
 
     Args:
         table: From ``read_table``. With a time column it gets a curve, and else a map.
         loss_cap: The most that one row's error counts, in the values' units. The default is the
             distance from their median within which 95% of the training values lie.
-        delta: The chance that the certificate is wrong.
-        seed: Seeds the split and the fit.
+        delta: The chance that any of the bounds is wrong.
+        seed: Seeds the split and the fit, together with the rows themselves.
+        independent: Take every row as a separate draw, and look for no subjects.
         progress: Called with the share of the work that is done.
+
+    Raises:
+        InputError: An argument is bad, or rows repeat and leave no subject to hold out.
     """
     delta, seed = DELTA.checked("delta", delta), SEED.checked("seed", seed)
-    training, held_out = _split(table, seed)
-    cap = _default_cap(table.y[training]) if loss_cap is None else loss_cap
-    cap = LOSS_CAP.checked("loss_cap", cap)
+    loss_cap = None if loss_cap is None else LOSS_CAP.checked("loss_cap", loss_cap)
+    if Flag().checked("independent", independent) and table.groups is not None:
+        raise InputError("Rows in groups are not independent. Give --group or --independent.")
     progress(0)
-    if table.times:
-        found, rival = _curve(table, training, held_out, progress, loss_cap=cap, delta=delta)
-    else:
-        found, rival = _map(table, training, held_out, progress, seed, loss_cap=cap, delta=delta)
-    predictions = np.empty_like(table.y)
-    for start in range(0, len(predictions), ROWS_AT_ONCE):
-        progress(CERTIFIED + (1 - CERTIFIED) * start / len(predictions))
-        part = slice(start, start + ROWS_AT_ONCE)
-        predictions[part] = found.predict(table.x[part])
-    # The record's mean loss is known exactly, so the bound covers it whatever the rows' law.
-    record = float(capped_losses(table.y, predictions, cap).mean())
-    certificate = replace(
-        found,
-        bounds=tuple(replace(b, value=max(b.value or 0, record)) for b in found.bounds),
-        training_rows=len(training),
-        assumptions=(ONE_RUN,) if table.times else (INDEPENDENT, ONE_RUN),
-        covers="a random row of this record" if table.times else found.covers,
-    )
+    order, random = shuffle(table, seed)
+    split, subjects, unsearched = split_rows(order), None, None
+    if table.groups is not None:
+        split = split_groups(table.groups, order, random)
+        subjects = Subjects(table.groups, f"a value of {table.group_name!r}")
+    fit = _fit(table, split.training, subjects, seed, lambda share: progress(FITTED * share))
+    predictions = fit.predict(table.x)
+    if subjects is None and not independent:
+        subjects = find_subjects(table, split.training, (table.y - predictions)[split.training])
+        if subjects:
+            unsearched, split = split.held_out, _split_found(split, subjects, random)
+            fit = _fit(
+                table,
+                split.training,
+                subjects,
+                seed,
+                lambda share: progress(FITTED + (REFITTED - FITTED) * share),
+            )
+            predictions = fit.predict(table.x)
+    codes = subjects.codes if subjects else None
+    judge = Judge(split, codes, unsearched, bool(table.times), delta)
+    certificate, columns = _certificates(table, fit, predictions, judge, loss_cap)
     progress(1)
     return TableCertificate(
         table=table,
-        held_out=np.isin(np.arange(len(table.y)), held_out),
+        training=np.isin(np.arange(len(order)), split.training),
+        held_out=np.isin(np.arange(len(order)), split.held_out),
         certificate=certificate,
+        columns=columns,
+        subjects=subjects,
+        fit=fit,
         predictions=predictions,
-        rival="smoothing spline" if table.times else "linear regression",
-        rival_predictions=rival,
+        rival_predictions=fit.rival(table.x),
         seed=seed,
     )

@@ -1,0 +1,101 @@
+"""Do rows that share a label agree with each other more than independent rows would?
+
+Both checks compare a label with its neighbours, so that a smooth effect does not count.
+"""
+
+from itertools import product
+
+import numpy as np
+from scipy import stats
+from scipy.spatial.distance import cdist
+
+from nodegen.fitting.scaling import centre_and_scale, spread
+
+#: About the chance that one check fires on independent rows.
+FALSE_ALARM = 1e-3
+#: Agreement counts if the labels explain this share of the variance within one.
+MATERIAL = 0.1
+#: The most labels that are predicted from each other.
+PATCH = 300
+#: A label's mean is astray at this many standard errors, as at most about this share are by luck.
+ASTRAY, BY_LUCK = 2, 0.1
+#: The noise counts as at least this share of the values' spread, as no smoother is exact.
+LEAST_NOISE = 3e-3
+#: The kernels' widths, in typical distances between neighbours.
+WIDTHS = (1.5, 4, 12, 40)
+WILD = 5
+
+
+def label_means(codes: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The mean of each column, for each of the codes from 0."""
+    sums = np.column_stack([np.bincount(codes, column) for column in columns.T])
+    return sums / np.bincount(codes).clip(min=1)[:, None]
+
+
+def residuals_agree(codes: np.ndarray, residuals: np.ndarray) -> bool:
+    """Whether the residuals, or their sizes, differ between consecutive codes beyond chance."""
+    counts = np.bincount(codes)
+    spare = len(codes) - len(counts)
+    if len(counts) < 2 or not spare:
+        return False
+    scores = stats.rankdata(np.c_[residuals, np.abs(residuals)], axis=0)
+    means = label_means(codes, scores)
+    within = ((scores - means[codes]) ** 2).sum(axis=0) / spare
+    luck = 1 / counts[1:] + 1 / counts[:-1]
+    between = (np.diff(means, axis=0) ** 2 / luck[:, None]).mean(axis=0)
+    # Consecutive differences overlap, which costs a third of their degrees of freedom.
+    chance = stats.f.isf(FALSE_ALARM / scores.shape[1], max(2 * len(luck) / 3, 1), spare)
+    return bool((between > within * max(chance, 1 + 2 * MATERIAL * (1 / luck).mean())).any())
+
+
+def _left_out_errors(places: np.ndarray, means: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each mean less its prediction from the others, in units of what one row's noise explains.
+
+    The predictor is the kernel smoother that errs least, for each column.
+    """
+    root = np.sqrt(counts)[:, None]
+    least, best = np.full(means.shape[1], np.inf), np.zeros_like(means)
+    for columns, width in product((places, stats.rankdata(places, axis=0)), (0, *WIDTHS)):
+        scaled = columns / centre_and_scale(columns)[1]
+        distances = cdist(scaled, scaled)
+        if not distances.any():
+            continue
+        nearest = np.median(np.where(distances > 0, distances, np.inf).min(axis=1))
+        # The first kernel follows jumps and corners, and the others smooth effects.
+        kernel = (
+            np.exp(-((distances / (width * nearest)) ** 2) / 2)
+            if width
+            else np.exp(-distances / (4 * distances.max()))
+        )
+        strengths, directions = np.linalg.eigh(root * kernel * root.T)
+        for ridge in strengths.max() * np.logspace(-12, 0, 9):
+            inverse = directions / (strengths.clip(min=0) + ridge) @ directions.T
+            errors = inverse @ (root * (means - np.median(means, axis=0)))
+            size = np.abs(errors / np.diag(inverse)[:, None]).mean(axis=0)
+            scores = errors / np.linalg.norm(inverse, axis=1, keepdims=True)
+            least, best = np.minimum(size, least), np.where(size < least, scores, best)
+    return best
+
+
+def means_are_rough(codes: np.ndarray, x: np.ndarray, y: np.ndarray) -> bool:
+    """Whether many codes' mean values lie further from their neighbours' than noise explains."""
+    counts, places = np.bincount(codes), label_means(codes, x)
+    centre = places[codes[(counts[codes] > 1).argmax()]]
+    distances = (((places - centre) / centre_and_scale(places)[1]) ** 2).sum(axis=1)
+    patch = np.sort(np.argsort(distances, kind="stable")[:PATCH])
+    inside = np.isin(codes, patch)
+    codes, counts, places = np.searchsorted(patch, codes[inside]), counts[patch], places[patch]
+    middle, reach = np.median(y[inside], axis=0), WILD * spread(y[inside])
+    y = y[inside].clip(middle - reach, middle + reach)
+    means = label_means(codes, y)
+    moves, noise = (x[inside] - places[codes]) / centre_and_scale(x[inside])[1], y - means[codes]
+    moves[np.abs(moves) < 1e-9] = 0
+    slopes, _, rank, _ = np.linalg.lstsq(moves, noise)
+    spare = len(y) - len(patch) - rank
+    if spare < 1:
+        return False
+    variance = ((noise - moves @ slopes) ** 2).sum(axis=0) / spare
+    deviation = np.maximum(np.sqrt(variance), LEAST_NOISE * centre_and_scale(y)[1])
+    errors = np.abs(_left_out_errors(places, means, counts))[counts > 1]
+    astray = (errors > stats.t.isf(stats.norm.sf(ASTRAY), spare) * deviation).sum(axis=0).max()
+    return bool(stats.binom.sf(astray - 1, len(errors), BY_LUCK) < FALSE_ALARM / y.shape[1])

@@ -1,0 +1,115 @@
+"""From the errors of a table's fit to bounds, for rows or for subjects."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nodegen.certificates.betting import risk_bound
+from nodegen.certificates.losses import constant_risk, lengths
+from nodegen.certificates.results import Bound, Certificate, held_out_bounds
+from nodegen.tables.agreement import label_means
+from nodegen.tables.splitting import Split
+
+#: The best constant for subjects of unequal sizes is sought on this many evenly drawn rows.
+CONSTANT_ROWS = 100_000
+INDEPENDENT_ROWS = "The rows are independent draws from the source of the new row."
+RANDOM_TIMES = (
+    "The times are random draws, like the new time, and the errors about the curve are independent."
+)
+INDEPENDENT_SUBJECTS = "The subjects are independent draws from the source of the new subject."
+FOUND_SUBJECTS = (
+    "The sets of rows that were found to agree are the true subjects. If instead the rows are "
+    "independent, the bound holds for a new row."
+)
+ONE_RUN = (
+    "This is the only run on these rows. To pick the best of k seeds, caps or sets of columns, "
+    "give each run delta / k."
+)
+
+
+def _at_least(bound: Bound, floors: dict[str, float]) -> Bound:
+    """A bound that is raised stays true, however the rows chose to raise it."""
+    name = max(floors, key=lambda name: floors[name])
+    if (bound.value or 0) >= floors[name]:
+        return bound
+    return replace(bound, value=floors[name], note=f"{bound.note} Raised to {name}.".strip())
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Certifies predictions from the held-out rows of one split."""
+
+    split: Split
+    #: A code for each row's subject, or None if the unit is a row.
+    subjects: np.ndarray | None
+    #: Where the subjects were found and not named, the rows that were held out before the search.
+    unsearched: np.ndarray | None
+    in_time: bool
+    delta: float
+
+    def _unit_means(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if self.subjects is None:
+            return values[rows]
+        return label_means(pd.factorize(self.subjects[rows])[0], values[rows, None])[:, 0]
+
+    def _constant_risk(self, y: np.ndarray, cap: float) -> float:
+        rows = self.split.held_out
+        if self.subjects is not None:
+            sizes = np.bincount(self.subjects)[self.subjects[rows]]
+            if np.ptp(sizes):
+                ends = np.cumsum(1 / sizes)
+                draws = (np.arange(CONSTANT_ROWS) + 0.5) * ends[-1] / CONSTANT_ROWS
+                rows = rows[np.searchsorted(ends, draws)]
+        return constant_risk(y[rows], cap)
+
+    def _wording(self) -> tuple[str, tuple[str, ...]]:
+        if self.subjects is not None:
+            found = (FOUND_SUBJECTS,) * (self.unsearched is not None)
+            return "a new subject", (INDEPENDENT_SUBJECTS, *found, ONE_RUN)
+        if self.in_time:
+            covers = "a new time in the span, if times are random and errors independent,"
+            return covers, (RANDOM_TIMES, ONE_RUN)
+        return "a new row", (INDEPENDENT_ROWS, ONE_RUN)
+
+    def certificate(
+        self,
+        y: np.ndarray,
+        predictions: np.ndarray,
+        cap: float,
+        share: float,
+        predictor: str,
+        predict: Callable[[Any], np.ndarray],
+    ) -> Certificate:
+        """The certificate for the columns ``y``, which spends ``share`` of delta."""
+        held_out, delta = self.split.held_out, share * self.delta
+        unit = "row" if self.subjects is None else "subject"
+        errors = lengths(y - predictions)
+        capped = np.fmin(errors, cap)
+        # A mean of losses at the cap can round to just above it.
+        losses = self._unit_means(capped, held_out).clip(max=cap)
+        whole = self._unit_means(capped, np.arange(len(y))).mean()
+        floors = {f"the mean loss over all the table's {unit}s": min(float(whole), cap)}
+        if self.unsearched is not None:
+            for_rows = risk_bound(capped[self.unsearched], cap=cap, delta=delta)
+            floors["the bound for independent rows"] = for_rows
+        covers, assumptions = self._wording()
+        bounds = held_out_bounds(losses, cap, delta, f"{unit}s")
+        return Certificate(
+            bounds=tuple(_at_least(bound, floors) for bound in bounds),
+            loss_cap=cap,
+            delta=self.delta,
+            empirical_risk=float(losses.mean()),
+            baseline_risk=self._constant_risk(y, cap),
+            training_rows=len(self.split.training),
+            held_out_rows=len(held_out),
+            predictor=predictor,
+            assumptions=assumptions,
+            predict=predict,
+            covers=covers,
+            unit=unit,
+            capped_rows=int((errors[held_out] > cap).sum()),
+            uncapped_error=float(self._unit_means(errors, held_out).mean()),
+        )
