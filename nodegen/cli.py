@@ -4,13 +4,15 @@ import argparse
 import re
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
 from nodegen.build.book import PROFILES, Book
 from nodegen.errors import BuildError, InputError
 from nodegen.settings.rules import DEVICE
+from nodegen.streams import patient_streams
 from nodegen.tables import command as certify_command
 
 
@@ -26,14 +28,20 @@ class _Parser(argparse.ArgumentParser):
 
 def _build(args: argparse.Namespace) -> int:
     book = Book.find()
+    # With a scheduler, the GPU that is asked for is the workers'. This machine may have none.
+    here = "auto" if args.scheduler and args.device == "cuda" else args.device
     jobs = [
-        chapter.job(args.profile, device=args.device, scheduler=args.scheduler)
+        chapter.job(
+            args.profile,
+            device=args.device if "scheduler" in chapter.parameters else here,
+            scheduler=args.scheduler,
+        )
         for chapter in book.listed_chapters()
     ]
-    _check_machine(args.device, args.scheduler)
+    _check_machine(here, args.scheduler)
     from nodegen.build.site import build_site
 
-    print(build_site(book, jobs, args.out, args.device or "auto", manual=_manual()))
+    print(build_site(book, jobs, args.out, here or "auto", manual=_manual()))
     return 0
 
 
@@ -42,8 +50,10 @@ def _run(args: argparse.Namespace) -> int:
     job = book.chapter(args.chapter).job(
         args.profile, dict(args.parameter), device=args.device, scheduler=args.scheduler
     )
+    on_cluster = job.values.get("scheduler") or (args.scheduler and "device" not in job.values)
     _check_machine(
-        job.values.get("device", args.device), job.values.get("scheduler", args.scheduler)
+        None if on_cluster else job.values.get("device", args.device),
+        job.values.get("scheduler", args.scheduler),
     )
     from nodegen.build.single import run_chapter
 
@@ -51,11 +61,11 @@ def _run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _check_machine(device: str | None, scheduler: str | None) -> None:
-    if device == "cuda":
+def _check_machine(local_device: str | None, scheduler: str | None) -> None:
+    if local_device == "cuda":
         from nodegen.devices import choose_device
 
-        choose_device(device)
+        choose_device(local_device)
     if scheduler:
         from nodegen.cluster import check_scheduler
 
@@ -88,12 +98,14 @@ def _add_run_options(parser: argparse.ArgumentParser, profile: str) -> None:
         type=Path,
         default=Path("_build"),
         metavar="DIR",
-        help="where to write; files that nodegen did not write are kept (default: %(default)s)",
+        help="where to write; a different result or an edited file is first kept in DIR/earlier "
+        "(default: %(default)s)",
     )
     parser.add_argument(
         "--device",
         choices=DEVICE.choices,
-        help="where to train; auto takes CUDA where there is one (default: auto)",
+        help="where to train, here or on the scheduler's workers; auto takes CUDA where there is "
+        "one (default: auto)",
     )
     parser.add_argument(
         "--scheduler",
@@ -134,17 +146,19 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
         action="append",
         default=[],
         metavar=("NAME", "VALUE"),
-        help="set a parameter, such as 3, 1e-3, false, some text, or a list as 1,2 or [1,2]; "
-        "may be repeated",
+        help="set a parameter, such as 3, 1e-3, false, some text, or a list as 1,2 or [1,2], "
+        "with double quotes around an item that holds a comma; may be repeated",
     )
     _add_run_options(run, "quick")
     run.set_defaults(action=_run)
 
     certify = commands.add_parser(
         "certify",
-        help="fit a neural ODE to a CSV file, and bound its error",
-        description="Split a table at random, fit a neural ODE to 70% of its rows, and certify it "
-        "on the others. Prints the result, and writes DIR/NAME-certificate.html for NAME.csv.",
+        help="fit a model to a table, and bound its error",
+        description="Split a table at random, fit a model to most of it, and certify that model on "
+        "the rest. --time fits a cosine regression, and --inputs a neural ODE. The table is a text "
+        "file such as CSV, a .gz or .xlsx file, or standard input. Prints the result, and writes "
+        "DIR/NAME-certificate.html, where NAME comes from the file's name.",
         epilog="Example: nodegen certify co2.csv --time date --values co2",
     )
     certify_command.add_arguments(certify)
@@ -173,18 +187,34 @@ def _manual() -> dict[str, str]:
     return {name: command.format_help() for name, command in commands.items()}
 
 
+@contextmanager
+def _stopping_like_ctrl_c() -> Iterator[None]:
+    """Being told to stop, or losing the terminal, must clean up. nohup's choice stands."""
+    stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    before = {
+        stop: signal.signal(stop, signal.default_int_handler)
+        for stop in stops
+        if signal.getsignal(stop) != signal.SIG_IGN
+    }
+    try:
+        yield
+    finally:
+        for stop, handler in before.items():
+            signal.signal(stop, handler)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    # Being told to stop must clean up as Ctrl-C does.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        args = _parsers()[0].parse_args(arguments)
-        return args.action(args)
-    except (InputError, BuildError, OSError) as error:
-        print(f"nodegen: {error}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
-    except KeyboardInterrupt:
-        print("nodegen: interrupted.", file=sys.stderr)
-        return 130
-    finally:
-        signal.signal(signal.SIGTERM, before)
+    with patient_streams(), _stopping_like_ctrl_c():
+        try:
+            try:
+                args = _parsers()[0].parse_args(arguments)
+                return args.action(args)
+            finally:
+                sys.stdout.flush()
+        except (InputError, BuildError, OSError) as error:
+            print(f"nodegen: {error}", file=sys.stderr)
+            return 2 if isinstance(error, InputError) else 1
+        except KeyboardInterrupt:
+            print("nodegen: interrupted.", file=sys.stderr)
+            return 130

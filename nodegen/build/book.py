@@ -41,6 +41,16 @@ class Job:
     values: Mapping[str, Any]
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """The values that say what to compute, and not where."""
+        return {k: v for k, v in self.values.items() if k not in ("device", "scheduler")}
+
+    @cached_property
+    def usual(self) -> bool:
+        """Whether the settings are the profile's own, for which ``expected_seconds`` holds."""
+        return self.settings == self.chapter.job(self.profile).settings
+
+    @property
     def expected_seconds(self) -> float:
         return self.chapter.settings.seconds[PROFILES.index(self.profile)]
 

@@ -7,12 +7,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import nbformat
 import papermill
-import psutil
 from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 from nbclient.exceptions import CellExecutionError, DeadKernelError
@@ -21,11 +20,14 @@ from papermill.clientwrap import PapermillNotebookClient
 from papermill.engines import Engine, papermill_engines
 
 from nodegen.build.book import Job
-from nodegen.errors import BuildError
+from nodegen.build.guard import end_family, guarded
+from nodegen.errors import BuildError, InputError
 
 # We report failures ourselves, and papermill warns of parameters that its parser overlooks.
 LOG = logging.getLogger("papermill")
 LOG.setLevel(logging.CRITICAL)
+# One thread a chapter lets several run at once; the experiments spread their own trials.
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def python_environment() -> dict[str, str]:
@@ -40,15 +42,15 @@ def without_colours(text: str) -> str:
     return re.sub(r"\x1b\[[\d;]*m", "", text)
 
 
-class CellFailed(BuildError):
-    """A cell raised. ``kind`` is the exception's name and ``reason`` its message."""
-
-    def __init__(self, chapter: str, cell: int, error: NotebookNode) -> None:
-        self.kind, self.reason = error.ename, error.evalue
-        traceback = without_colours("\n".join(error.traceback))
-        super().__init__(
-            f"Chapter {chapter} failed in cell {cell}: {self.kind}: {self.reason}\n{traceback}"
-        )
+def _failure(chapter: str, cell: int, error: NotebookNode) -> Exception:
+    """The error for a cell that raised. Only a fault in the code needs its traceback."""
+    if error.ename == InputError.__name__:
+        return InputError(f"Chapter {chapter}: {error.evalue}")
+    where = f"Chapter {chapter} failed in cell {cell}"
+    if error.ename == BuildError.__name__:
+        return BuildError(f"{where}: {error.evalue}")
+    traceback = without_colours("\n".join(error.traceback))
+    return BuildError(f"{where}: {error.ename}: {error.evalue}\n{traceback}")
 
 
 class Execution:
@@ -60,7 +62,7 @@ class Execution:
         self.started: float | None = None
         self.cell = 0
         self.cells = 1
-        self.cell_started = 0.0
+        self.step_started = 0.0
         #: The current cell's latest progress line, and the share of its work that is done.
         self.step = ("", 0.0)
         self.stopped = False
@@ -85,39 +87,54 @@ class Execution:
                 progress_bar=False,
                 execution=self,
             )
-        except DeadKernelError:
+        except RuntimeError as error:
+            # jupyter_client raises a plain RuntimeError if the kernel dies as it starts.
+            if self.cell and not isinstance(error, DeadKernelError):
+                raise
+            when = f"in cell {self.cell}" if self.cell else "to start"
             raise BuildError(
-                f"Chapter {self.name} failed in cell {self.cell}: its kernel died. "
+                f"Chapter {self.name} failed {when}: its kernel died. "
                 "It may have run out of memory."
             ) from None
+
+    @property
+    def pid(self) -> int:
+        """The kernel's process, or 0 before there is one."""
+        return getattr(self.manager.provisioner, "pid", None) or 0
 
     def stop(self) -> None:
         """End the kernel and every process that it started."""
         self.stopped = True
-        if pid := getattr(self.manager.provisioner, "pid", None):
-            with suppress(psutil.NoSuchProcess):
-                kernel = psutil.Process(pid)
-                kernel.suspend()  # so that it starts nothing after we have looked
-                for process in (*kernel.children(recursive=True), kernel):
-                    with suppress(psutil.NoSuchProcess):
-                        process.kill()
+        if self.pid:
+            end_family(self.pid)
 
     def seconds_left(self) -> float:
-        """A rough estimate, from the chapter's usual time and the progress that it reports."""
+        """A rough estimate, from the chapter's usual time and the progress that it reports.
+
+        With other parameters the usual time says nothing, so only the current step counts.
+        """
         if self.started is None:
-            return self.job.expected_seconds
+            return self.job.expected_seconds if self.job.usual else 0
         now, share = time.monotonic(), self.step[1]
+        of_step = (now - self.step_started) * (1 - share) / share if share else 0
+        if not self.job.usual:
+            return of_step
         cells_left = max(1 - (self.cell - 1 + share) / self.cells, 0)
-        of_step = (now - self.cell_started) * (1 - share) / share if share else 0
         return max(min(cells_left, 1) * max(self.job.expected_seconds, now - self.started), of_step)
 
 
 class _Client(PapermillNotebookClient):
     execution: Execution
+    guards: ExitStack
 
     def create_kernel_manager(self) -> AsyncKernelManager:
         self.km = self.execution.manager
         return self.km
+
+    def start_new_kernel(self, **options: Any) -> None:
+        super().start_new_kernel(**options)
+        if self.execution.pid:
+            self.guards.enter_context(guarded(self.execution.pid))
 
     def execute_cell(self, cell: NotebookNode, cell_index: int) -> None:
         run = self.execution
@@ -125,19 +142,21 @@ class _Client(PapermillNotebookClient):
             raise DeadKernelError("stopped")
         # Cells are numbered as in the source, which lacks the one that papermill adds.
         run.cell += "injected-parameters" not in cell.metadata.get("tags", [])
-        run.cell_started, run.step = time.monotonic(), ("", 0.0)
+        run.step_started, run.step = time.monotonic(), ("", 0.0)
         with suppress(CellExecutionError):
             super().execute_cell(cell, cell_index)
         # Left to itself, papermill would skip the cells after sys.exit(0) and report success.
         for output in cell.get("outputs", []):
             if output.output_type == "error":
-                raise CellFailed(run.name, run.cell, output)
+                raise _failure(run.name, run.cell, output)
 
     def process_message(self, message: Any, *args: Any, **options: Any) -> Any:
         content = message["content"]
         share = content.get("metadata", {}).get("nodegen", {}).get("progress")
         if share is not None:
             self.execution.step = (content["data"]["text/plain"], share)
+            if share >= 1:
+                self.execution.step_started = time.monotonic()
         return super().process_message(message, *args, **options)
 
 
@@ -153,10 +172,9 @@ class _Engine(Engine):
             extra_arguments=["--InteractiveShellApp.ignore_cwd=True", "--log-level=CRITICAL"],
         )
         client.execution = options["execution"]
-        # An empty profile keeps the caller's IPython start-up files out of the book. One thread
-        # a chapter lets several run at once; the experiments spread their own trials.
-        with tempfile.TemporaryDirectory() as profile:
-            environment = python_environment() | {"IPYTHONDIR": profile, "OMP_NUM_THREADS": "1"}
+        # An empty profile keeps the caller's IPython start-up files out of the book.
+        with tempfile.TemporaryDirectory() as profile, ExitStack() as client.guards:
+            environment = python_environment() | ONE_THREAD | {"IPYTHONDIR": profile}
             client.execute(env=environment, stdout=subprocess.DEVNULL)
 
 

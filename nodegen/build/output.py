@@ -1,20 +1,22 @@
-"""The output folder: one writer at a time, and no harm to files that nodegen did not write."""
+"""The output folder: one writer at a time, and nothing lost when its files are replaced."""
 
 import glob
 import itertools
-import json
 import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from nodegen.build.ledger import Ledger
 from nodegen.errors import InputError
 
-SITE_LEDGER = ".nodegen-files.json"
+#: The ledger inside a site, and inside each folder that is kept.
+LEDGER = ".nodegen-files.json"
 #: The folder, inside the output folder, for whatever a command has replaced.
 EARLIER = "earlier"
 
@@ -101,66 +103,131 @@ def write_keeping(path: Path, text: str) -> Path | None:
         return kept
 
 
-def _listed(ledger: Path) -> set[str]:
-    return set(json.loads(ledger.read_text("utf-8"))) if ledger.is_file() else set()
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
-def refuse_overwriting(folder: Path, names: Iterable[str], ledger: Path) -> None:
-    """Raise InputError if one of ``names`` exists in ``folder`` and is not in ``ledger``."""
-    for name in sorted(set(names) - _listed(ledger)):
-        if os.path.lexists(folder / name):
-            raise InputError(
-                f"{folder / name} is in the way, and nodegen did not write it. "
-                "Move it, or choose another --out."
-            )
+def _shelve(folder: Path, ledger: Ledger, earlier: Path, stem: str) -> Path:
+    """Move ``folder``, with its ledger, to a new name in ``earlier``."""
+    written = min((folder / name).stat().st_mtime for name in ledger.files)
+    write_whole(folder / LEDGER, ledger.text())
+    label = "-".join(filter(None, [stem, ledger.profile]))
+    return folder.rename(_unused_name(earlier, label, written))
 
 
-def replace_files(folder: Path, files: Mapping[str, str], ledger: Path) -> None:
-    """Put ``files``, which maps names to text, in place of those that ``ledger`` lists."""
-    refuse_overwriting(folder, files, ledger)
-    old = _listed(ledger)
-    for name, text in files.items():
-        (ledger.parent / name).write_text(text, "utf-8", newline="")
-    # An interruption from here on leaves no file of ours unlisted, and no mix of two runs.
-    write_whole(ledger, json.dumps(sorted(old | set(files))))
-    for name in old:
-        (folder / name).unlink(missing_ok=True)
-    for name in files:
-        (ledger.parent / name).replace(folder / name)
-    write_whole(ledger, json.dumps(sorted(files)))
+def _holds(kept: Path, old: Ledger, edits: Mapping[str, str]) -> bool:
+    """Whether the folder ``kept`` still has the results of ``old`` whole, with the same edits."""
+    try:
+        ledger = Ledger.read(kept / LEDGER)
+    except InputError:
+        return False
+    return (
+        ledger.results == old.results
+        and set(ledger.present(kept)) >= old.files.keys()
+        and ledger.edits(kept) == edits
+    )
 
 
-def check_site(site: Path, names: Iterable[str]) -> None:
-    """Raise InputError unless a site with the files ``names`` may take the place of ``site``."""
+def _keep_files(folder: Path, old: Ledger, new: Ledger, work: Path, stem: str) -> Path | None:
+    """Copy the files of ``old`` together, if ``new`` would lose a result or an edit of theirs."""
+    old = replace(old, files={name: old.files[name] for name in old.present(folder)})
+    edits = old.edits(folder)
+    if not old.files or (not edits and old.results.items() <= new.results.items()):
+        return None
+    earlier = work.parents[1] / EARLIER
+    for kept in sorted(earlier.glob(f"{glob.escape(stem)}-*")):
+        if _holds(kept, old, edits):
+            return kept
+    with _scratch(work / "old") as copy:
+        for name in old.files:
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(folder / name, copy / name)
+        return _shelve(copy, old, earlier, stem)
+
+
+def check_run(out: Path, names: Iterable[str], work: Path) -> Ledger:
+    """The last run's ledger. Raises InputError unless a run may write ``names`` into ``out``."""
+    old = Ledger.read(work / "files.json")
+    old.refuse_overwriting(out, names)
+    return old
+
+
+def replace_run(
+    out: Path, files: Mapping[str, str], work: Path, *, chapter: str, result: str, profile: str
+) -> Path | None:
+    """Put ``files``, which maps names to text, in place of the last run's.
+
+    ``work`` is the chapter's ``workspace``. Returns where the last run's files were kept.
+    """
+    with _writing(out), _scratch(work / "new") as stage:
+        for name, text in files.items():
+            write_whole(stage / name, text)
+        new = Ledger.of(stage, {chapter: result}, profile)
+        try:
+            old = check_run(out, files, work)
+        except InputError as error:
+            # Only now are the names of the CSV files known, and the run may have taken hours.
+            saved = _shelve(stage, new, out / EARLIER, chapter)
+            raise InputError(f"{error} This run's files are in {saved}") from None
+        kept = _keep_files(out, old, new, work, chapter)
+        # An interruption from here on leaves every file listed, and to be kept by the next run.
+        write_whole(work / "files.json", Ledger(dict.fromkeys([*old.files, *files])).text())
+        for name in files:
+            (stage / name).replace(out / name)
+        for name in set(old.present(out)) - files.keys():
+            (out / name).unlink()
+        write_whole(work / "files.json", new.text())
+    return kept
+
+
+def check_site(site: Path, names: Iterable[str]) -> Ledger:
+    """The ledger of ``site``. Raises InputError unless the files ``names`` may go there."""
     if site.is_symlink() or site.is_file():
         raise InputError(f"{site} is not a plain folder. Move it, or choose another --out.")
-    refuse_overwriting(site, names, site / SITE_LEDGER)
+    old = Ledger.read(site / LEDGER)
+    old.refuse_overwriting(site, names)
+    return old
 
 
-def finish_swap(site: Path, previous: Path) -> None:
-    """Drop the ``previous`` site, or put it back if its successor never arrived."""
+def finish_swap(site: Path, work: Path) -> None:
+    """Drop the previous site, or put it back if its successor never arrived."""
+    previous = work / "previous"
     if previous.exists() and site.exists():
         shutil.rmtree(previous)
     elif previous.exists():
         previous.rename(site)
 
 
-def swap_site(new: Path, site: Path, previous: Path) -> None:
-    """Put the folder ``new`` in place of ``site``, carrying over the files that are not ours."""
-    names = [path.relative_to(new).as_posix() for path in new.rglob("*") if path.is_file()]
-    check_site(site, names)
-    (new / SITE_LEDGER).write_text(json.dumps(sorted([*names, SITE_LEDGER])), "utf-8")
-    ours = {site / name for name in _listed(site / SITE_LEDGER)}
-    try:
-        if site.exists():
-            shutil.copytree(
-                site,
-                new,
-                symlinks=True,
-                ignore=lambda folder, entries: [e for e in entries if Path(folder, e) in ours],
-                dirs_exist_ok=True,
-            )
-            site.rename(previous)
-        new.rename(site)
-    finally:
-        finish_swap(site, previous)
+def swap_site(
+    stage: Path, site: Path, work: Path, *, results: Mapping[str, str], profile: str
+) -> Path | None:
+    """Put the folder ``stage`` in place of ``site``, carrying over the files that are not ours.
+
+    ``work`` is the build's ``workspace``. Returns where the old site was kept.
+    """
+    with _writing(site):
+        new = Ledger.of(stage, results, profile)
+        old = check_site(site, new.files)
+        write_whole(stage / LEDGER, new.text())
+        kept = _keep_files(site, old, new, work, "site")
+        ours = {site / name for name in (*old.present(site), LEDGER)}
+        try:
+            if site.exists():
+                shutil.copytree(
+                    site,
+                    stage,
+                    symlinks=True,
+                    ignore=lambda folder, names: [n for n in names if Path(folder, n) in ours],
+                    dirs_exist_ok=True,
+                )
+                site.rename(work / "previous")
+            stage.rename(site)
+        finally:
+            finish_swap(site, work)
+    return kept

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import loky
 from nbformat import NotebookNode
 from tqdm import tqdm
 
 from nodegen.build import layout
 from nodegen.build.book import Chapter, Job
 from nodegen.build.launch import Repository
-from nodegen.build.schedule import usable_cores
 from nodegen.display.claims import VERDICTS
 from nodegen.display.text import as_text, markdown_table
 from nodegen.errors import BuildError
@@ -115,7 +115,7 @@ def about_build(
         "Profile": ", ".join({job.profile for job in jobs}),
         "Device": as_text(device),
         "System": f"{platform.system()}, {platform.machine()}",
-        "Cores": str(usable_cores()),
+        "Cores": str(loky.cpu_count()),
     }
     if repository:
         commit = f"{repository.url}/commit/{repository.commit}"

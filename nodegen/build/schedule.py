@@ -1,12 +1,12 @@
 """Running several chapters at once, with progress on standard error."""
 
-import os
 import shutil
 import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
+import loky
 from nbformat import NotebookNode
 from tqdm import tqdm
 
@@ -15,11 +15,6 @@ from nodegen.build.kernel import Execution
 
 MOST_AT_ONCE = 4
 SECONDS_BETWEEN_LOG_LINES = 20
-
-
-def usable_cores() -> int:
-    """The number of cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def report(line: str, *, passing: bool = False) -> None:
@@ -39,7 +34,9 @@ def _status(unfinished: Sequence[Execution], workers: int) -> str:
         for run in unfinished
         if run.started
     ]
-    return " | ".join([f"About {left} left", *running])
+    if all(run.job.usual for run in unfinished):
+        return " | ".join([f"About {left} left", *running])
+    return " | ".join([f"About {left} left in this step"] * any(lefts) + running)
 
 
 def run_jobs(jobs: Sequence[Job], finished: Callable[[Job, NotebookNode], None]) -> None:
@@ -47,7 +44,8 @@ def run_jobs(jobs: Sequence[Job], finished: Callable[[Job, NotebookNode], None])
     # Matplotlib warns when it first lists the fonts, and a warning would fail the chapter.
     import matplotlib.font_manager  # noqa: F401
 
-    workers = min(usable_cores(), MOST_AT_ONCE)
+    # Unlike the operating system's count, this one sees a container's quota, such as Binder's.
+    workers = min(loky.cpu_count(), MOST_AT_ONCE)
     runs = [Execution(job) for job in sorted(jobs, key=lambda job: -job.expected_seconds)]
     pool = ThreadPoolExecutor(workers)
     pending = {pool.submit(run.run): run for run in runs}

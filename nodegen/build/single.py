@@ -17,9 +17,9 @@ from pygments.lexers import PythonLexer
 
 from nodegen.build import layout, output
 from nodegen.build.book import Book, Job
-from nodegen.build.kernel import CellFailed
-from nodegen.build.schedule import run_jobs
-from nodegen.errors import BuildError, InputError
+from nodegen.build.results import result_digest
+from nodegen.build.schedule import report, run_jobs
+from nodegen.errors import BuildError
 
 # MathJax is unpacked in the browser, which makes it a third of the size.
 PAGE = """<!DOCTYPE html>
@@ -97,15 +97,17 @@ def run_chapter(book: Book, job: Job, out: Path) -> list[Path]:
             if file["name"] in written:
                 raise BuildError(f"Chapter {name} offers two files called {file['name']}.")
             written[file["name"]] = file["text"]
+        for shown in layout.outputs(notebook):
+            if shown.get("name") == "stderr":
+                report(shown.text.rstrip())
+        result = result_digest(job, notebook)
+        kept = output.replace_run(
+            out, written, work, chapter=name, result=result, profile=job.profile
+        )
+        if kept:
+            report(f"The earlier run's files are kept in {kept}")
 
     with output.workspace(out, f"run-{name}") as work:
-        ledger = work / "files.json"
-        output.refuse_overwriting(out, [f"{name}.ipynb", f"{name}.html"], ledger)
-        try:
-            run_jobs([job], finished)
-        except CellFailed as error:
-            if error.kind == InputError.__name__:
-                raise InputError(f"Chapter {name}: {error.reason}") from None
-            raise
-        output.replace_files(out, written, ledger)
+        output.check_run(out, [f"{name}.ipynb", f"{name}.html"], work)
+        run_jobs([job], finished)
     return [out / file for file in written]

@@ -16,8 +16,10 @@ from nbformat import NotebookNode
 from nodegen.build import layout, output, reference
 from nodegen.build.book import Book, Job
 from nodegen.build.cache import Cache
+from nodegen.build.guard import guarded
 from nodegen.build.kernel import python_environment, without_colours
 from nodegen.build.launch import Repository
+from nodegen.build.results import result_digest
 from nodegen.build.schedule import report, run_jobs
 from nodegen.devices import choose_device
 from nodegen.errors import BuildError
@@ -78,15 +80,25 @@ def _render(book: Book, stage: Path) -> Path:
     """Run jupyter-book on ``stage``, with every warning an error. Returns the site's folder."""
     report("Rendering the site")
     program = "from jupyter_book.cli.main import main; main()"
-    done = subprocess.run(
-        [sys.executable, "-c", program, "build", stage, "-W", "--keep-going", "-q"],
-        env=python_environment(),
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode:
+    with (
+        subprocess.Popen(
+            [sys.executable, "-c", program, "build", stage, "-W", "--keep-going", "-q"],
+            env=python_environment() | {"PYTHONIOENCODING": "utf-8"},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            start_new_session=True,
+        ) as sphinx,
+        guarded(sphinx.pid),
+    ):
+        errors = sphinx.communicate()[1]
+    if sphinx.returncode < 0:
+        raise BuildError(
+            "Sphinx was killed as it rendered the site. It may have run out of memory."
+        )
+    if sphinx.returncode:
         # Sphinx's messages come first; then jupyter-book raises an error that adds nothing.
-        messages = done.stderr.rpartition("Traceback (most recent")[0] or done.stderr
+        messages = errors.rpartition("Traceback (most recent")[0] or errors
         where = without_colours(messages).replace(str(stage), "book").strip()
         raise BuildError(f"The site could not be rendered without warnings:\n{where}")
     site = stage / "_build" / "html"
@@ -105,7 +117,7 @@ def build_site(
         book: The sources.
         jobs: One for each chapter of the site, in reading order.
         out: The output folder, which also keeps the executed chapters for the next build.
-        device: ``auto``, ``cpu`` or ``cuda``.
+        device: ``auto``, ``cpu`` or ``cuda``, for what runs on this machine.
         manual: Each command's help, for the reference page.
     """
     site = out / "html"
@@ -114,8 +126,8 @@ def build_site(
     for name in book.notebooks().keys() - book.pages().keys():
         report(f"Left out, as it is not in _toc.yml: book/{name}.ipynb")
     with output.workspace(out, "build") as work:
-        stage, previous = (work / "stage").resolve(), work / "previous"
-        output.finish_swap(site, previous)
+        stage = (work / "stage").resolve()
+        output.finish_swap(site, work)
         output.check_site(site, ["claims.json", *(f"{name}.html" for name in book.pages())])
         hardware = torch.cuda.get_device_name() if choose_device(device).type == "cuda" else "CPU"
         cache = Cache(work / "cache", book, hardware)
@@ -140,6 +152,9 @@ def build_site(
             for chapter in chapters:
                 stamped = repository.stamped(chapter)
                 (new / "colab" / "book" / f"{chapter.name}.ipynb").write_text(stamped, "utf-8")
-        output.swap_site(new, site, previous)
+        results = {j.chapter.name: result_digest(j, notebooks[j.chapter.name]) for j in jobs}
+        profile = jobs[0].profile if jobs else ""
+        if kept := output.swap_site(new, site, work, results=results, profile=profile):
+            report(f"The earlier site is kept in {kept}")
         shutil.rmtree(stage)
     return site / "index.html"

@@ -1,7 +1,10 @@
 """What values a parameter may take. Chapters, commands and functions share these rules."""
 
+import ast
+import csv
 import json
 import math
+import re
 import reprlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -112,6 +115,24 @@ class Text(Rule):
         return f"one of {', '.join(self.choices)}" if self.choices else "text"
 
 
+def split_at_commas(text: str) -> list[str]:
+    """The items between commas. As in a CSV file, double quotes keep a comma inside an item."""
+    (items,) = csv.reader([" ".join(text.splitlines())], skipinitialspace=True)
+    return items
+
+
+def _items(text: str) -> list[str]:
+    """The items of a list as it is typed: ``a,b``, ``[a, b]`` or Python's ``['a', 'b']``."""
+    if text[:1] + text[-1:] in ("[]", "()"):
+        with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            listed = ast.literal_eval(f"[{text[1:-1]}]")
+            if all(isinstance(item, str) for item in listed):
+                return listed
+        text = text[1:-1].strip()
+    items = split_at_commas(text.removesuffix(","))
+    return [re.sub(r"^'(.*)'$", r"\1", item.strip()) for item in items]
+
+
 @dataclass(frozen=True)
 class Several(Rule):
     """A list of values that each follow ``item``. A lone value is a list of one."""
@@ -122,10 +143,7 @@ class Several(Rule):
     different: bool = True
 
     def parse(self, text: str) -> list[Any]:
-        text = text.strip()
-        inside = text[1:-1] if text[:1] + text[-1:] in ("[]", "()") else text
-        items = inside.removesuffix(",").split(",") if inside.strip() else []
-        return [self.item.parse(item.strip().strip("'\"")) for item in items]
+        return [self.item.parse(item) for item in _items(text.strip())]
 
     def convert(self, value: Any) -> list[Any] | None:
         listed = isinstance(value, Iterable) and not isinstance(value, str | Mapping)

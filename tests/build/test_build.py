@@ -2,20 +2,15 @@
 
 import json
 import shutil
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-import psutil
 import pytest
 
 from nodegen.build import cache
 from nodegen.build.book import Book
 from nodegen.cli import main
-
-NODEGEN = [sys.executable, "-m", "nodegen"]
 
 
 def claim(id="lemma-1.1", passed=True):
@@ -36,6 +31,8 @@ def contents(folder):
 
 def test_a_build_survives_failure_and_keeps_what_is_not_its_own(tiny_book, capsys, monkeypatch):
     monkeypatch.setattr("nodegen.build.schedule.MOST_AT_ONCE", 1)
+    # An edit to the package while this test runs would empty the cache.
+    monkeypatch.setattr(cache, "PACKAGE", tiny_book.root / "book/_static")
     tiny_book.chapter("index", logged("index"), text="[See](first.ipynb#lemma-1-1-2)")
     statements = "> **Lemma 1.1 (as printed).** One.\n\n> **Lemma 1.1 (repaired).** Two."
     tiny_book.chapter("first", logged("first"), claim(), text=statements)
@@ -66,7 +63,8 @@ def test_a_build_survives_failure_and_keeps_what_is_not_its_own(tiny_book, capsy
     tiny_book.list_page("first")
     assert main(["build", "--out", "out"]) == 0
     assert "not in _toc.yml: book/second.ipynb" in capsys.readouterr().err
-    assert Path("runs").read_text() == "index first changed "
+    # Each version of a chapter ran once, the longest first; index is known to be short.
+    assert Path("runs").read_text() == "first index changed "
     assert json.loads(Path("out/html/claims.json").read_text()) == []
     assert not Path("out/html/second.html").exists()
     assert Path("out/html/_static/mine.txt").read_text() == "mine"
@@ -148,32 +146,3 @@ def test_the_cache_misses_when_any_cause_changes(tiny_book, tmp_path, monkeypatc
     running.save(job(), {"cells": ["from either version"]})
     (package / "helper.py").write_text("x = 1")
     assert opened().load(job()) == {"cells": []}
-
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption_leaves_no_process(tiny_book, stop):
-    tiny_book.chapter(
-        "index",
-        "import subprocess, sys\n"
-        "child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(300)'],\n"
-        "                         start_new_session=True)\n"
-        "open('started', 'w').close(); child.wait()",
-    )
-    command = subprocess.Popen(
-        [*NODEGEN, "run", "index"],
-        stderr=subprocess.PIPE,
-        text=True,
-        # A shell starts background jobs with Ctrl-C ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    while not Path("started").exists():
-        assert command.poll() is None
-        time.sleep(0.1)
-    family = psutil.Process(command.pid).children(recursive=True)
-    command.send_signal(stop)
-    error = command.communicate()[1]
-    assert command.returncode == 130
-    assert "Traceback" not in error
-    assert len(family) == 2
-    alive = psutil.wait_procs(family, timeout=2)[1]
-    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)

@@ -45,6 +45,14 @@ def chapter(tiny_book):
         ("widths", "4,4", [4, 4]),
         ("widths", "4", [4]),
         ("names", '["1", "b"]', ["1", "b"]),
+        ("names", '"height, cm"', ["height, cm"]),
+        ("names", 'age, "height, cm","6"" pipe",', ["age", "height, cm", '6" pipe']),
+        ("names", "['height, cm', \"x'\"]", ["height, cm", "x'"]),
+        ("names", '["height, cm", age]', ["height, cm", "age"]),
+        ("names", "x',x''", ["x'", "x''"]),
+        ("names", "'a','b'", ["a", "b"]),
+        ("names", '"[mm]"', ["[mm]"]),
+        ("names", "[]", []),
         ("anything", '{"a": 1}', {"a": 1}),
     ],
 )
@@ -82,6 +90,37 @@ def test_a_missing_gpu_is_refused(chapter, capsys, monkeypatch, arguments):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     assert main(arguments.split()) == 2
     assert "no CUDA device" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "run demo --device cuda --scheduler there",
+        "run demo -p device cuda -p scheduler there",
+        "build --device cuda --scheduler there",
+    ],
+)
+def test_with_a_scheduler_only_the_workers_need_a_gpu(tiny_book, chapter, monkeypatch, arguments):
+    tiny_book.chapter("local", parameters="device = 'auto'")
+    devices = {}
+
+    def run_chapter(book, job, out):
+        devices[job.chapter.name] = job.values.get("device")
+        return []
+
+    def build_site(book, jobs, out, device, manual):
+        for job in jobs:
+            run_chapter(book, job, out)
+        assert device == devices["local"] == "auto"
+
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("nodegen.cluster.check_scheduler", lambda *_, **__: None)
+    monkeypatch.setattr("nodegen.build.single.run_chapter", run_chapter)
+    monkeypatch.setattr("nodegen.build.site.build_site", build_site)
+    assert main(arguments.split()) == 0
+    assert devices["demo"] == "cuda"
+    # A chapter that takes no scheduler runs here, whatever the option says.
+    assert main(["run", "local", "--device", "cuda", "--scheduler", "there"]) == 2
 
 
 def test_declared_settings_give_the_limits_and_the_paper_profile(chapter, monkeypatch):

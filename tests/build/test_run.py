@@ -52,7 +52,7 @@ def test_run_writes_a_notebook_a_page_and_csv(tiny_book, browser, capsys, monkey
     typed = ["-p", "widths", "[3,4]", "-p", "fast", "false", "-p", "rate", "1e-3"]
     assert main(["run", "demo", *typed, "-p", "label", LABEL, "--out", "a {b}"]) == 0
     shown = capsys.readouterr()
-    assert "left | demo, Training: 25%" in shown.err
+    assert "left in this step | demo, Training: 25%" in shown.err
     assert shown.out.splitlines() == ["a {b}/demo.ipynb", "a {b}/demo.html", "a {b}/demo.csv"]
     assert Path("a {b}/demo.csv").read_text() == "width\n3\n4\n"
     printed = next(layout.outputs(nbformat.read("a {b}/demo.ipynb", 4))).text
