@@ -1,6 +1,7 @@
-"""Fixtures that several areas share: tiny books, the quick book, and a browser."""
+"""Fixtures that several areas share, and a check that no test file is left out."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,51 @@ import pytest
 import yaml
 
 ROOT = Path(__file__).parents[1]
+
+
+class EveryFileCollected:
+    """Stops a run of whole folders if a file in them looks like tests, but gave pytest none."""
+
+    def __init__(self):
+        self.reported = set()
+
+    def pytest_collectreport(self, report):
+        # A file that fails to import or skips itself is in the summary already.
+        if not report.passed:
+            self.reported.add(ROOT / report.fspath)
+
+    def pytest_itemcollected(self, item):
+        self.reported.add(item.path)
+
+    def pytest_collection_finish(self, session):
+        config = session.config
+        typed = config.invocation_params.args
+        if config.getoption("lf", False) or any(str(word).startswith("--ignore") for word in typed):
+            return
+        named = config.args_source == config.ArgsSource.ARGS
+        asked = [Path(word).resolve() for word in config.args] if named else [ROOT.resolve()]
+        files = {
+            path
+            for folder in ("tests", "nodegen", "benchmarks", "scripts")
+            for path in (ROOT / folder).resolve().rglob("*.py")
+            if any(parent in asked for parent in path.parents)
+        }
+        missed = [
+            os.path.relpath(path)
+            for path in sorted(files - {path.resolve() for path in self.reported})
+            if ".ipynb_checkpoints" not in path.parts and self.looks_like_tests(path)
+        ]
+        if missed:
+            raise pytest.UsageError(f"No test was collected from {', '.join(missed)}.")
+
+    @staticmethod
+    def looks_like_tests(path):
+        definition = rb"(?m)^((async )?def test_|class Test[A-Z])"
+        return path.name.startswith("test_") or re.search(definition, path.read_bytes())
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(EveryFileCollected())
 
 
 class TinyBook:
@@ -63,6 +109,7 @@ def quick_site():
     It is built in the checkout, so that the next test run repeats only the chapters that changed.
     """
     out = ROOT / "_build/test"
+    shutil.rmtree(out / "earlier", ignore_errors=True)
     subprocess.run(
         [sys.executable, "-m", "nodegen", "build", "--profile", "quick", "--out", out],
         cwd=ROOT,

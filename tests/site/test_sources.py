@@ -5,8 +5,11 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from markdown_it import MarkdownIt
+from mdit_py_plugins.dollarmath import dollarmath_plugin
 
 from nodegen.build.book import Book
+from nodegen.build.launch import Repository
 
 BOOK = Book(Path(__file__).parents[2])
 each_chapter = pytest.mark.parametrize("name", BOOK.notebooks())
@@ -23,6 +26,14 @@ def test_a_notebook_is_listed_and_holds_no_outputs_or_directives(name):
         assert not cell.get("outputs") and not cell.get("execution_count")
         if cell.cell_type == "markdown":
             assert not re.search(r"```\{|:::|\{\w+(:\w+)?\}`", cell.source)
+
+
+@each_chapter
+def test_a_colab_copy_has_no_relative_link(name):
+    copy = nbformat.reads(Repository("example/book", "0123abc").stamped(BOOK.chapter(name)), 4)
+    prose = "\n\n".join(cell.source for cell in copy.cells if cell.cell_type == "markdown")
+    page = MarkdownIt().use(dollarmath_plugin).render(prose)
+    assert re.findall(r'(?:href|src)="(?!https?://|#)[^"]*', page) == []
 
 
 @each_chapter
