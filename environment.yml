@@ -11,4 +11,6 @@ dependencies:
   - pip:
       - --constraint constraints.txt
       - jupyterlab
+      # Binder comes with a Notebook that allows only an older JupyterLab.
+      - notebook
       - -e .

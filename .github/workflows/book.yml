@@ -51,10 +51,10 @@ jobs:
         env:
           # Not auto: a GPU runner that has lost its GPU must fail, not fall back.
           DEVICE: ${{ vars.GPU_RUNNER && 'cuda' || 'cpu' }}
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: colab
           path: _build/html/colab
@@ -66,7 +66,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           name: colab
       - name: Push the copies that the Colab buttons open
@@ -92,4 +92,4 @@ jobs:
       url: ${{ steps.pages.outputs.page_url }}
     steps:
       - id: pages
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
