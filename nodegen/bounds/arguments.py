@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ParamSpec, TypeVar
 
+from nodegen.errors import InputError
 from nodegen.settings.rules import Flag, Rule, Text, Whole
 
 Arguments = ParamSpec("Arguments")
@@ -64,6 +65,17 @@ RULES: dict[str, Rule] = {
 }
 
 
+def plain(rule: Rule, name: str, value: Any) -> Any:
+    """``value`` as a plain value that follows ``rule``. A gradient is refused, not dropped."""
+    if getattr(value, "requires_grad", False):
+        raise InputError(
+            f"{name} needs a gradient, but this bound is a plain number and would pass none on. "
+            "To train against V, add nodegen.penalty(field, z0) to the loss. To get the number, "
+            "call .detach() first."
+        )
+    return rule.checked(name, value)
+
+
 def checked(formula: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Hold each keyword argument of ``formula`` to the rule of its name, as a plain value."""
     optional = {name for name, value in (formula.__kwdefaults__ or {}).items() if value is None}
@@ -72,7 +84,7 @@ def checked(formula: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     def guarded(*positional: Arguments.args, **named: Arguments.kwargs) -> Result:
         for name, value in named.items():
             if name in RULES and not (value is None and name in optional):
-                named[name] = RULES[name].checked(name, value)
+                named[name] = plain(RULES[name], name, value)
         return formula(*positional, **named)
 
     return guarded

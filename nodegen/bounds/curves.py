@@ -8,7 +8,7 @@ the prediction.
 
 import math
 
-from nodegen.bounds.arguments import COUNT, checked
+from nodegen.bounds.arguments import COUNT, checked, plain
 from nodegen.bounds.arithmetic import product
 
 #: G of the speed bound, by the anchor time and the law of the times.
@@ -30,7 +30,7 @@ def confidence_term(*, rows: int, loss_cap: float, delta: float = 0.05, classes:
 
 def kappa(dimension: int) -> float:
     """The constant in ``|v| = kappa E|<u, v>|``, for u uniform on the unit sphere."""
-    d = COUNT.checked("dimension", dimension)
+    d = plain(COUNT, "dimension", dimension)
     if d > LARGE_DIMENSION:
         return math.sqrt(math.pi * d / 2) * (1 - 1 / (4 * d) + 1 / (32 * d**2))
     return math.sqrt(math.pi) * math.exp(math.lgamma((d + 1) / 2) - math.lgamma(d / 2))

@@ -6,12 +6,12 @@ grid, and pass ``classes=len(GRID) ** k`` to the slack if k norms were rounded.
 
 import math
 
-from nodegen.bounds.arguments import SIZE
+from nodegen.bounds.arguments import SIZE, plain
 
 GRID = tuple(0.01 * 1.1**step for step in range(128))
 
 
 def round_up(norm: float) -> float:
     """The first limit on the grid that is at least ``norm``, or infinity if there is none."""
-    norm = SIZE.checked("norm", norm)
+    norm = plain(SIZE, "norm", norm)
     return next((limit for limit in GRID if limit >= norm), math.inf)

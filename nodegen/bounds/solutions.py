@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from nodegen.bounds.arguments import POSITIVE, SIZE, checked
+from nodegen.bounds.arguments import POSITIVE, SIZE, checked, plain
 from nodegen.bounds.arithmetic import exp, geometric_sum, grown, log, mean_exp, power, product
 from nodegen.errors import InputError
 
@@ -49,14 +49,14 @@ def field_constants(
         activation_lipschitz: The Lipschitz constant of the activation.
         linear_last: Whether the last layer has no activation.
     """
-    weights = [SIZE.checked("a weight norm", norm) for norm in weight_norms]
-    biases = [SIZE.checked("a bias norm", norm) for norm in bias_norms]
+    weights = [plain(SIZE, "a weight norm", norm) for norm in weight_norms]
+    biases = [plain(SIZE, "a bias norm", norm) for norm in bias_norms]
     if not weights or len(weights) != len(biases):
         raise InputError(
             "Give one weight norm and one bias norm for each layer: "
             f"there are {len(weights)} and {len(biases)}."
         )
-    slopes = [POSITIVE.checked("activation_lipschitz", activation_lipschitz)] * len(weights)
+    slopes = [plain(POSITIVE, "activation_lipschitz", activation_lipschitz)] * len(weights)
     if linear_last:
         slopes[-1] = 1.0
     lipschitz, offset = 1.0, 0.0

@@ -127,18 +127,39 @@ def test_outputs_move_no_faster_than_the_sensitivity(rng, d, layers, a, b, r, bl
         assert np.linalg.norm(solve(first)[-1] - solve(second)[-1]) <= distance * sensitivity + 1e-8
 
 
+def staircase_code(rising, size, columns):
+    """The bits of the staircase that holds a rising function: 1 goes up, and 0 goes right."""
+    edges = rising[np.arange(1, columns) * len(rising) // columns]
+    levels = np.r_[0, np.minimum(edges / size * columns, columns - 1).astype(int), columns - 1]
+    return "0".join("1" * rise for rise in np.diff(levels))
+
+
+def midline(code, size, points):
+    levels = np.cumsum([0, *map(len, code.split("0"))])
+    columns = len(levels) - 1
+    return np.repeat((levels[:-1] + levels[1:] + 1) / 2 * size / columns, points // columns)
+
+
 @seeded
-@given(generators, positive, positive, st.floats(0.03, 0.5))
-def test_packings_fit_inside_the_covering_bounds(rng, horizon, size, share):
-    cells, radius = 20, share * size
-    increments = rng.dirichlet([0.1] * cells, size=300) * size
-    wandering = increments * rng.choice([-1, 1], increments.shape)
-    for steps, monotone in ((increments, True), (wandering, False)):
-        areas = steps.cumsum(axis=1) * horizon / cells
-        packed = greedy_packing(areas, 2 * radius * horizon, "cityblock")
-        assert math.log2(len(packed)) <= bounds.variation_cover_bits(
-            horizon=horizon, solution=size, radius=radius * horizon, monotone=monotone
-        )
+@given(generators, positive, positive, st.floats(0.03, 0.5), st.booleans())
+def test_the_variation_bits_suffice_to_code_a_function(rng, horizon, size, share, monotone):
+    radius, signs = share * size * horizon, [1] if monotone else [1, -1]
+    columns = math.ceil(len(signs) / share)
+    points = 50 * columns
+    steps = size * rng.dirichlet([0.05] * points) * rng.choice(signs, points)
+    codes = [staircase_code(np.maximum(sign * steps, 0).cumsum(), size, columns) for sign in signs]
+    decoded = np.array(signs) @ [midline(code, size, points) for code in codes]
+    assert horizon * np.abs(decoded - steps.cumsum()).mean() <= radius
+    bits = bounds.variation_cover_bits(
+        horizon=horizon, solution=size, radius=radius, monotone=monotone
+    )
+    assert 0 <= bits - len("".join(codes)) <= 2 * len(signs) * ROUNDING
+
+
+@seeded
+@given(positive, positive, st.floats(0.03, 0.5))
+def test_a_packing_of_zigzags_fits_inside_the_speed_cover(horizon, size, share):
+    radius = share * size
     zigzags = np.array(list(itertools.product([-1, 1], repeat=8))).cumsum(axis=1) * size / 8
     assert math.log2(len(greedy_packing(zigzags, 2 * radius, "chebyshev"))) <= (
         bounds.speed_cover_bits(

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -54,6 +55,28 @@ def test_an_overflowing_solution_bound_survives_as_a_logarithm():
 def test_numpy_scalars_are_numbers():
     as_numpy = {name: np.float32(value) for name, value in NETWORK.items()}
     assert bounds.solution_bound(**as_numpy) == bounds.solution_bound(**NETWORK)
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_no_formula_drops_the_gradient_of_an_argument(name):
+    formula = getattr(bounds, name)
+    for key in inspect.signature(formula).parameters:
+        with pytest.raises(InputError, match=rf"{key} needs a gradient.*nodegen\.penalty"):
+            formula(**{key: torch.tensor(2.0, requires_grad=True) / 2})
+
+
+def test_a_gradient_is_refused_in_a_list_or_by_position_and_a_detached_tensor_is_a_number():
+    norms = torch.tensor([2.0, 3.0], requires_grad=True)
+    for call in (
+        lambda: bounds.field_constants(norms, [1, 1]),
+        lambda: bounds.field_constants([1, 1], [1, norms[1]]),
+        lambda: bounds.field_constants([1], [1], activation_lipschitz=norms[0]),
+        lambda: bounds.round_up(norms[0]),
+    ):
+        with pytest.raises(InputError, match=r"nodegen\.penalty"):
+            call()
+    detached = {**NETWORK, "weight_norm": norms[0].detach()}
+    assert bounds.solution_bound(**detached) == bounds.solution_bound(**NETWORK)
 
 
 @pytest.mark.parametrize(
