@@ -5,7 +5,6 @@ Wang 2026, arXiv:2603.10329). The chapter tighter_bounds has the proof.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,10 +40,15 @@ def bound_at_stake(stake: float, mean_log: float, rate: float) -> float:
     return -math.expm1(mean_log - rate) / stake
 
 
-def best_stake(bound: Callable[[float], float]) -> float:
-    """The stake at which ``bound`` is least. Every stake gives a bound, so a miss is safe."""
-    found = minimize_scalar(lambda odds: bound(expit(odds)), bounds=LOG_ODDS, method="bounded")
-    return float(expit(found.x))
+def best_bet(shares: np.ndarray, rate: float) -> tuple[float, float]:
+    """The least bound for these losses, in caps, and its stake. A miss in the search is safe."""
+
+    def bound(log_odds: float) -> float:
+        stake = expit(log_odds)
+        return bound_at_stake(stake, np.log1p(-stake * shares).mean(), rate)
+
+    found = minimize_scalar(bound, bounds=LOG_ODDS, method="bounded")
+    return float(found.fun), float(expit(found.x))
 
 
 def kl_bound(losses: Any, *, cap: float, delta: float = 0.05) -> float:
@@ -82,10 +86,6 @@ def risk_bound(losses: Any, *, cap: float, delta: float = 0.05) -> float:
     """
     cap, delta = inputs.CAP.checked("cap", cap), inputs.DELTA.checked("delta", delta)
     shares = np.sort(_in_caps(losses, cap))
-    rate = -math.log(delta) / len(shares)
-
-    def bound(stake: float) -> float:
-        return bound_at_stake(stake, np.log1p(-stake * shares).mean(), rate)
-
+    bound, _ = best_bet(shares, -math.log(delta) / len(shares))
     # The best stake never loses to kl. Taking the lesser only removes the search's own error.
-    return min(cap * bound(best_stake(bound)), kl_bound(losses, cap=cap, delta=delta))
+    return min(cap * bound, kl_bound(losses, cap=cap, delta=delta))

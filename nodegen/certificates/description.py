@@ -2,25 +2,31 @@
 
 A random share of the rows fixes the pilot and a family of Gaussian priors around it. The other
 rows judge a blurred copy of the curve, by the PAC-Bayes form of the betting bound. Convexity
-carries the result back to the curve itself. The chapter tighter_bounds has the proof.
+carries the result back to the curve itself. Without noise a blur is dear, and a tube around the
+pilot does better, so both are tried and paid for. The chapter tighter_bounds has the proofs.
 
 Lengths are in caps, and time runs from 0 to 1.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import fft, special
 
-from nodegen.certificates.betting import best_stake, bound_at_stake
+from nodegen.certificates.betting import best_bet, bound_at_stake
 from nodegen.certificates.losses import lengths
-from nodegen.certificates.pilot import Pilot, fit_pilot
+from nodegen.certificates.pilot import FAR, fit_pilot, in_caps
 from nodegen.certificates.polygons import Polygon
+from nodegen.certificates.splits import shuffled_rows
+from nodegen.certificates.tubes import Tube, enclose
 
 FEWEST_ROWS = 20
-PILOT_SHARE = 0.25
+#: The pilot's share of the rows, for a blur and for a tube.
+PILOT_SHARE, TUBE_PILOT_SHARE = 0.25, 0.5
 MOST_PILOT_ROWS = 20_000
+#: The nats that it costs to describe the curve in one way rather than the other.
+BLUR_PRICE, TUBE_PRICE = -math.log(0.95), -math.log(0.05)
 #: The priors live on polygons with this many even cells: sums of cos(pi k u), for k up to it.
 CELLS = 2**14
 NODES = np.linspace(0, 1, CELLS + 1)
@@ -35,15 +41,17 @@ DECAY = 2
 SEARCH_ROWS = 4_000
 #: No length is taken to be less than this, so that exact data need no special case.
 FLOOR = 1e-6
-#: A distance beyond this has the largest loss, whatever the blur.
-FAR = 1e6
+#: Covers the error of SciPy's special functions, which reaches 5e-13 in 1,000 dimensions.
+SAFETY = 1 + 1e-10
 
 
 @dataclass(frozen=True)
 class Guess:
     """All that the pilot rows fix, before the other rows or the curve are looked at."""
 
+    #: The priors' mean at each node, in caps from ``origin``.
     centre: np.ndarray
+    origin: np.ndarray
     #: Each prior's variance in each band, and the nats that choosing that prior costs.
     variances: np.ndarray
     prices: np.ndarray
@@ -60,8 +68,13 @@ class Guess:
 class Blur:
     """Gaussian noise added to the curve, and the length of its description."""
 
+    guess: Guess
+    #: The index of its prior, and the noise's variance in each band.
+    prior: int
+    variances: np.ndarray
     #: The noise's standard deviation in each coordinate, at each node.
     deviations: np.ndarray
+    #: The divergence from the prior, plus the prior's price.
     nats: float
 
 
@@ -73,29 +86,31 @@ class Description:
     #: The indices of the rows that the pilot did not use, and the curve's mean loss on them.
     judges: np.ndarray
     mean_loss: float
-    #: The blur's divergence from its prior, plus the price of that prior and of the stake.
+    #: What describes the curve, and the nats of that and of every other choice.
+    code: Blur | Tube
     nats: float
-    #: The blur's standard deviation at each node.
-    deviations: np.ndarray
     stake: float
-    margin: float
+    #: The rest are a blur's, and 0 for a tube. First, its standard deviation at each node.
+    deviations: np.ndarray = field(default_factory=lambda: np.zeros(len(NODES)))
+    margin: float = 0.0
     #: The distance from the curve to the nearest polygon that the priors know.
-    rounding: float
+    rounding: float = 0.0
 
 
-def _guess(pilot: Pilot, dimension: int, judges: int, delta: float) -> Guess:
+def _guess(places: np.ndarray, y: np.ndarray, cap: float, judges: int, delta: float) -> Guess:
+    origin, scaled = in_caps(y, cap)
+    pilot, dimension = fit_pilot(places, scaled, 1), y.shape[1]
     losses = np.minimum(pilot.distances, 1)
     # About the standard error of one of the pilot's cosine coefficients.
     error = max(math.sqrt(2 * np.mean(losses**2) / (dimension * len(losses))), FLOOR)
-    scales, corners = np.meshgrid(error * 2.0**DOUBLINGS, pilot.freedom * 2.0**DOUBLINGS)
+    scales, corners = np.meshgrid(error * 2.0**DOUBLINGS, pilot.freedom / 2 * 2.0**DOUBLINGS)
     variances = scales.reshape(-1, 1) ** 2 / (1 + (BANDS / corners.reshape(-1, 1)) ** DECAY)
     at_cap = (np.sum(losses == 1) + 0.5) / (len(losses) + 1)
     margin = error * math.sqrt(pilot.freedom) * max(-special.ndtri(at_cap), 0)
     rate = (dimension * pilot.freedom / 2 + 3 * PRICES.min() - math.log(delta)) / judges
-    shares = losses / (1 + margin)
-    stake = best_stake(lambda s: bound_at_stake(s, np.log1p(-s * shares).mean(), rate))
+    _, stake = best_bet(losses / (1 + margin), rate)
     prices = np.add.outer(PRICES, PRICES).ravel()
-    return Guess(pilot.spline(NODES), variances, prices, min(stake, 0.9), margin)
+    return Guess(pilot.spline(NODES), origin, variances, prices, min(stake, 0.9), margin)
 
 
 def cosine_coefficients(points: np.ndarray) -> np.ndarray:
@@ -120,9 +135,10 @@ def _blur(guess: Guess, power: np.ndarray, dimension: int, sharpness: float) -> 
     """
     shrink = 1 + sharpness * guess.variances
     offset = guess.prices + (power / guess.variances).sum(axis=1) / 2
-    best = np.argmin(offset + dimension * np.log(shrink) @ WIDTHS / 2)
+    best = int(np.argmin(offset + dimension * np.log(shrink) @ WIDTHS / 2))
     narrowing = dimension * (np.log(shrink[best]) + 1 / shrink[best] - 1) @ WIDTHS / 2
-    return Blur(node_deviations(guess.variances[best] / shrink[best]), offset[best] + narrowing)
+    variances = guess.variances[best] / shrink[best]
+    return Blur(guess, best, variances, node_deviations(variances), offset[best] + narrowing)
 
 
 def blurred_distances(distances: np.ndarray, deviations: np.ndarray, dimension: int) -> np.ndarray:
@@ -132,7 +148,9 @@ def blurred_distances(distances: np.ndarray, deviations: np.ndarray, dimension: 
     # The mean of a noncentral chi. Further out, Jensen's bound above is as good.
     at_zero = math.sqrt(2) * special.poch(dimension / 2, 0.5) * deviations[near]
     ratio = distances[near] / deviations[near]
-    means[near] = at_zero * special.hyp1f1(-0.5, dimension / 2, -(ratio**2) / 2)
+    exact = SAFETY * at_zero * special.hyp1f1(-0.5, dimension / 2, -(ratio**2) / 2)
+    # From 100 dimensions on, hyp1f1 overflows for some ratios. Jensen's bound then stands.
+    means[near] = np.minimum(means[near], np.where(np.isfinite(exact), exact, np.inf))
     return means
 
 
@@ -164,51 +182,91 @@ class Judge:
             stake = self.guess.stake_at(index)
             curvature = -math.log1p(-stake) - stake
             logs = np.log1p(-stake * means) - curvature * variances / (1 - stake * means) ** 2
-            rate = (blur.nats + PRICES[index] - math.log(self.delta)) / self.rows
+            rate = (blur.nats + PRICES[index] + BLUR_PRICE - math.log(self.delta)) / self.rows
             return top * bound_at_stake(stake, logs.mean(), rate)
 
         least, index = min((bound(index), index) for index in stakes)
         return least + _leak(blur.deviations.max(), self.guess.margin), index
 
 
-def _split(places: np.ndarray, y: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The pilot's rows and the others, at random. Sorting makes the rows' order irrelevant."""
-    shuffled = np.random.default_rng(seed).permutation(np.lexsort((y[:, -1], y[:, 0], places)))
-    count = min(int(PILOT_SHARE * len(y)), MOST_PILOT_ROWS)
-    return shuffled[:count], shuffled[count:]
+@dataclass(frozen=True)
+class Rows:
+    """The rows, and a random order of them whose first rows go to a pilot."""
+
+    places: np.ndarray
+    y: np.ndarray
+    cap: float
+    order: np.ndarray
+
+    @classmethod
+    def shuffled(cls, places: np.ndarray, y: np.ndarray, cap: float, seed: int) -> "Rows":
+        return cls(places, y, cap, shuffled_rows(np.column_stack([places, y]), seed))
+
+    def split(self, share: float) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of the pilot's rows, and of the judges."""
+        count = min(int(share * len(self.y)), MOST_PILOT_ROWS)
+        return self.order[:count], self.order[count:]
+
+
+def _by_blur(curve: Polygon, rows: Rows, distances: np.ndarray, delta: float) -> Description:
+    (first, others), dimension = rows.split(PILOT_SHARE), rows.y.shape[1]
+    guess = _guess(rows.places[first], rows.y[first], rows.cap, len(others), delta)
+
+    on_nodes = Polygon(NODES, curve(NODES))
+    rounding = curve.distance(on_nodes) / rows.cap
+    coefficients = cosine_coefficients((on_nodes.points - guess.origin) / rows.cap - guess.centre)
+    power = np.add.reduceat(lengths(coefficients) ** 2, BANDS)
+    judge = Judge(guess, dimension, len(others), delta)
+    judged = rows.places[others], distances[others] + rounding
+    sample = judged[0][:SEARCH_ROWS], judged[1][:SEARCH_ROWS]
+    sharpnesses = len(others) * 2.0 ** np.arange(-8, 26)
+    blurs = [_blur(guess, power, dimension, sharpness) for sharpness in sharpnesses]
+    trials = [judge(blur, *sample, np.arange(len(DOUBLINGS))) for blur in blurs]
+    best = trials.index(min(trials))
+    bound, stake = judge(blurs[best], *judged, np.array([trials[best][1]]))
+    return Description(
+        bound=_with_pilot(bound + rounding, distances[first]),
+        judges=others,
+        mean_loss=_mean_loss(distances[others]),
+        code=blurs[best],
+        nats=float(blurs[best].nats + PRICES[stake] + BLUR_PRICE),
+        stake=guess.stake_at(stake),
+        deviations=blurs[best].deviations,
+        margin=guess.margin,
+        rounding=rounding,
+    )
+
+
+def _by_tube(curve: Polygon, rows: Rows, distances: np.ndarray, delta: float) -> Description:
+    first, others = rows.split(TUBE_PILOT_SHARE)
+    places = rows.places[others]
+    tube = enclose(curve, rows.places[first], rows.y[first], rows.cap, places)
+    nats, losses = tube.nats + TUBE_PRICE, tube.losses(places, rows.y[others], rows.cap)
+    bound, stake = best_bet(losses, (nats - math.log(delta)) / len(others))
+    bound = _with_pilot(bound, distances[first])
+    return Description(bound, others, _mean_loss(distances[others]), tube, nats, stake)
+
+
+def _mean_loss(distances: np.ndarray) -> float:
+    return float(np.minimum(distances, 1).mean())
+
+
+def _with_pilot(bound: float, distances: np.ndarray) -> float:
+    """A record's rows include the pilot's, so the bound must cover their mean loss too."""
+    return max(bound, _mean_loss(distances))
+
+
+def descriptions(
+    curve: Polygon, places: np.ndarray, y: np.ndarray, cap: float, delta: float, seed: int
+) -> tuple[Description, Description]:
+    """The bound by a blur and the bound by a tube. Both hold with probability ``1 - delta``."""
+    rows = Rows.shuffled(places, y, cap, seed)
+    distances = np.minimum(lengths(y - curve(places)) / cap, FAR)
+    return _by_blur(curve, rows, distances, delta), _by_tube(curve, rows, distances, delta)
 
 
 def describe(
     curve: Polygon, places: np.ndarray, y: np.ndarray, cap: float, delta: float, seed: int
 ) -> Description:
     """Bound the risk of ``curve``, which may depend in any way on the rows ``(places, y)``."""
-    dimension = y.shape[1]
-    distances = np.minimum(lengths(y - curve(places)) / cap, FAR)
-    first, others = _split(places, y, seed)
-    origin = np.median(y[first], axis=0)
-    pilot = fit_pilot(places[first], np.clip((y[first] - origin) / cap, -FAR, FAR), 1)
-    guess = _guess(pilot, dimension, len(others), delta)
-
-    on_nodes = Polygon(NODES, curve(NODES))
-    rounding = curve.distance(on_nodes) / cap
-    coefficients = cosine_coefficients((on_nodes.points - origin) / cap - guess.centre)
-    power = np.add.reduceat(lengths(coefficients) ** 2, BANDS)
-    judge = Judge(guess, dimension, len(others), delta)
-    rows = places[others], distances[others] + rounding
-    sample = rows[0][:SEARCH_ROWS], rows[1][:SEARCH_ROWS]
-    sharpnesses = len(others) * 2.0 ** np.arange(-8, 26)
-    blurs = [_blur(guess, power, dimension, sharpness) for sharpness in sharpnesses]
-    trials = [judge(blur, *sample, np.arange(len(DOUBLINGS))) for blur in blurs]
-    best = trials.index(min(trials))
-    bound, stake = judge(blurs[best], *rows, np.array([trials[best][1]]))
-    return Description(
-        # A record's rows include the pilot's, so the bound must cover their mean loss too.
-        bound=max(bound + rounding, float(np.minimum(distances[first], 1).mean())),
-        judges=others,
-        mean_loss=float(np.minimum(distances[others], 1).mean()),
-        nats=float(blurs[best].nats + PRICES[stake]),
-        deviations=blurs[best].deviations,
-        stake=guess.stake_at(stake),
-        margin=guess.margin,
-        rounding=rounding,
-    )
+    return min(descriptions(curve, places, y, cap, delta, seed), key=lambda found: found.bound)

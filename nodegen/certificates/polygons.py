@@ -14,8 +14,12 @@ class Polygon:
     nodes: np.ndarray
     points: np.ndarray
 
+    def cells(self, places: np.ndarray) -> np.ndarray:
+        """For each place, the k of the cell from ``nodes[k]`` to ``nodes[k + 1]`` that holds it."""
+        return np.searchsorted(self.nodes[1:-1], places, side="right")
+
     def __call__(self, places: np.ndarray) -> np.ndarray:
-        cell = np.searchsorted(self.nodes[1:-1], places, side="right")
+        cell = self.cells(places)
         share = (places - self.nodes[cell]) / np.diff(self.nodes)[cell]
         values = np.diff(self.points, axis=0)[cell]
         values *= share[:, None]
@@ -30,7 +34,12 @@ class Polygon:
     def top_speed(self) -> float:
         return float((lengths(np.diff(self.points, axis=0)) / np.diff(self.nodes)).max())
 
-    def distance(self, other: "Polygon") -> float:
-        """The largest distance at any one place, which is reached at a node of one of the two."""
+    def gaps(self, other: "Polygon") -> np.ndarray:
+        """The largest distance on each cell, which is reached at a node of one of the two."""
         nodes = np.union1d(self.nodes, other.nodes)
-        return float(lengths(self(nodes) - other(nodes)).max())
+        distances, own = lengths(self(nodes) - other(nodes)), np.searchsorted(nodes, self.nodes)
+        return np.maximum(np.maximum.reduceat(distances, own[:-1]), distances[own[1:]])
+
+    def distance(self, other: "Polygon") -> float:
+        """The largest distance at any one place."""
+        return float(self.gaps(other).max())

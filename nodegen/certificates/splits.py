@@ -16,5 +16,5 @@ def shuffled_rows(columns: np.ndarray, seed: int) -> np.ndarray:
     values = np.ascontiguousarray(np.asarray(columns, float) + 0.0, dtype=">f8")
     values[np.isnan(values)] = np.nan
     order = np.argsort(values.view(f"S{8 * values.shape[1]}")[:, 0], kind="stable")
-    digest = hashlib.sha256(values[order]).digest()
+    digest = hashlib.sha256(values[order].data).digest()
     return np.random.default_rng([seed, int.from_bytes(digest, "big")]).permutation(order)
