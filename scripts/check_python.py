@@ -11,7 +11,6 @@ OLDEST, NEWEST = (3, 11), (3, 14)
 # The pinned networkx excludes this release.
 EXCLUDED = (3, 14, 1)
 PYTHONS = "Python 3.11 to 3.14 (but not 3.14.1)"
-CHOOSE = "name one, as in: make book PYTHON=python3.12"
 PLATFORMS = (
     "64-bit Linux with glibc 2.28 or later (on Windows, use WSL), and macOS 14 or later with a "
     "Python for Apple silicon"
@@ -45,19 +44,11 @@ def objection():
         kind = "free-threaded Python"
     if kind != "CPython" or not OLDEST <= version[:2] <= NEWEST or version == EXCLUDED:
         found = kind.replace("CPython", "Python") + " " + ".".join(map(str, version))
-        return sys.executable + " is " + found + ". The book needs " + PYTHONS + "; " + CHOOSE
+        remedy = "name one, as in: make book PYTHON=python3.12"
+        return sys.executable + " is " + found + ". The book needs " + PYTHONS + "; " + remedy
     if not _has_torch():
         found = platform.platform()
         return "The pinned torch is not built for " + found + ". It runs on " + PLATFORMS + "."
-    try:
-        __import__("venv")
-        __import__("ensurepip")
-    except ImportError:
-        return (
-            sys.executable + " cannot make a virtual environment. Install its venv module (on "
-            "Debian and Ubuntu: sudo apt install python3-venv), or find another Python and "
-            + CHOOSE
-        )
     return None
 
 

@@ -28,6 +28,8 @@ fi
 "$@" -c "" >/dev/null 2>&1 ||
   stop "'$*' does not run. Name a Python that does, as in: make book PYTHON=python3.12"
 "$@" scripts/check_python.py || exit 2
+"$@" -c "import ensurepip, venv" 2>/dev/null ||
+  stop "'$*' has no venv module. Install it (on Debian and Ubuntu: sudo apt install python3-venv), or name another Python with PYTHON="
 if [ -e .venv ] && [ ! -f .venv/pyvenv.cfg ] && ! rmdir .venv 2>/dev/null; then
   stop ".venv is not a virtual environment. Move it, and try again."
 fi

@@ -115,7 +115,7 @@ def _scratch(folder: Path) -> Iterator[Path]:
 
 def _shelve(folder: Path, ledger: Ledger, earlier: Path, stem: str) -> Path:
     """Move ``folder``, with its ledger, to a new name in ``earlier``."""
-    written = min((folder / name).stat().st_mtime for name in ledger.files)
+    written = max((folder / name).stat().st_mtime for name in ledger.files)
     write_whole(folder / LEDGER, ledger.text())
     label = "-".join(filter(None, [stem, ledger.profile]))
     return folder.rename(_unused_name(earlier, label, written))

@@ -21,9 +21,10 @@ sys.exit("No network" if "install" in sys.argv and "OFFLINE" in os.environ else 
 """
 VENV = """
 import os, sys
-os.makedirs(".venv/bin")
-os.symlink(sys.executable, ".venv/bin/python")
-open(".venv/pyvenv.cfg", "w").write("home = " + os.path.dirname(sys.executable))
+if __name__ == "__main__":
+    os.makedirs(".venv/bin")
+    os.symlink(sys.executable, ".venv/bin/python")
+    open(".venv/pyvenv.cfg", "w").write("home = " + os.path.dirname(sys.executable))
 """
 
 
