@@ -2,15 +2,18 @@
 
 from nodegen.lazy import loader
 
+_PACKAGES = ("bounds", "certificates", "circle", "display", "experiments", "meanfield", "tables")
 _HOMES = {
-    **{name: name for name in ("bounds", "display", "experiments", "meanfield")},
+    **{name: name for name in _PACKAGES},
     "InputError": "errors",
     "solution_bound": "bounds",
     "UnsupportedField": "lipschitz",
     "lipschitz_bound": "lipschitz",
+    "penalty": "lipschitz",
     "risk_bound": "certificates",
     "certify_curve": "certificates",
     "certify_map": "certificates",
+    "certify_trajectories": "certificates",
 }
 __all__ = [*_HOMES]
 __getattr__ = loader(__name__, _HOMES)

@@ -11,6 +11,7 @@ _HOMES = {
     "capped_losses": "losses",
     "certify_curve": "curves",
     "certify_map": "maps",
+    "certify_trajectories": "trajectories",
     "Ladder": "ladder",
     "Polygon": "polygons",
     "Bound": "results",

@@ -1,16 +1,22 @@
 """Certificates for a curve t -> z(t) that was fitted to rows (t, y)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from nodegen.certificates import inputs, solving
+from nodegen.arrays import plain, squeezed
+from nodegen.certificates import inputs, readouts, repeats
 from nodegen.certificates.ladder import Ladder
-from nodegen.certificates.losses import capped_losses, constant_risk
+from nodegen.certificates.losses import constant_risk, lengths
+from nodegen.certificates.own_solver import Solver, solve_as_given
 from nodegen.certificates.polygons import Polygon
 from nodegen.certificates.results import HELD_OUT, INDEPENDENT, Bound, Certificate, held_out_bounds
+from nodegen.certificates.solving import Problem, Solution, solve
 from nodegen.errors import InputError
+from nodegen.models.door import SAME, Model, agree, copies, outputs, steady_outputs
+from nodegen.models.fields import Start, initial_state, take_in_field
 from nodegen.settings.rules import SEED
 
 #: With held-out rows, their bound's share of delta. The training rows' bounds get the rest.
@@ -20,9 +26,20 @@ FIXED = (
     "The span, the loss cap, delta, the seed and any scaling of y were chosen without the rows "
     "that were passed."
 )
+MANY = "For many series, each from its own start, call nodegen.certify_trajectories."
+#: The copy is compared with the original field at this many states along the solution.
+STATES_COMPARED = 24
 
-#: The rows' places in the span, from 0 to 1, and their values.
-Rows = tuple[np.ndarray, np.ndarray]
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows' times, their places in the span from 0 to 1, and their values, flat."""
+
+    t: np.ndarray
+    places: np.ndarray
+    y: np.ndarray
+    #: The shape in which one row's values were given.
+    shape: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -37,16 +54,52 @@ class CurvePredictor:
 
 
 def _rows(prefix: str, t: Any, y: Any, span: tuple[float, float]) -> Rows:
+    if isinstance(given := plain(t), list | np.ndarray) and np.size(given[:1]) > 1:
+        raise InputError(f"{prefix}t must hold one time for each row, but holds series. {MANY}")
+    times = inputs.times(f"{prefix}t", t)
+    values = inputs.shaped_outcomes(f"{prefix}y", y, len(times))
+    repeats.check_not_pasted(f"{prefix}rows" if prefix else "The training rows", times, values)
     places = inputs.shares_of_span(f"{prefix}t", t, span)
-    return places, inputs.outcomes(f"{prefix}y", y, len(places))
+    return Rows(times, places, values.reshape(len(times), -1), values.shape[1:])
 
 
 def _check_fresh(held_out: Rows, training: Rows) -> None:
-    columns, expected = held_out[1].shape[1], training[1].shape[1]
-    if columns != expected:
-        raise InputError(f"held_out's y must have {expected} columns, like y, but has {columns}.")
-    if all(map(np.array_equal, held_out, training)):
-        raise InputError("held_out repeats the training rows. Pass fresh rows, or leave it out.")
+    if squeezed(held_out.shape) != squeezed(training.shape):
+        raise InputError(
+            f"held_out's y must have rows of shape {training.shape}, like y, "
+            f"but has {held_out.shape}."
+        )
+    repeats.check_fresh((training.t, training.y), (held_out.t, held_out.y))
+
+
+def _one_start(z0: Any, readout: Any) -> Start:
+    start = initial_state(z0, inputs.MOST_ROWS)
+    if readout is None and any(len(shape) > 1 < shape[0] for shape in start.shapes):
+        raise InputError(
+            f"z0 has shape {start.shape}, which is a batch of starts, but a curve has one. {MANY} "
+            "If this is one state, give it a first axis of length 1."
+        )
+    return initial_state(z0, inputs.MOST_COLUMNS)
+
+
+def _solved(
+    original: Model,
+    start: Start,
+    span: tuple[float, float],
+    how: Callable[[Problem], Solution],
+    double: bool,
+) -> tuple[Solution, Model]:
+    """The solution of a copy of the field that agrees with the original, along it too."""
+    around = start.probes_around(original, span)
+    twins = copies(original, around, double=double)
+    while True:
+        problem = Problem(next(twins), start, span)
+        solution = how(problem)
+        places = np.linspace(0, 1, STATES_COMPARED)
+        probes = around + start.probes(original, problem.time(places), solution.states(places))
+        tolerance = SAME if problem.field.dtype == original.dtype else original.rounding
+        if agree(steady_outputs(original, probes), outputs(problem.field, probes), tolerance):
+            return solution, problem.field
 
 
 def certify_curve(
@@ -61,11 +114,17 @@ def certify_curve(
     held_out: Any = None,
     readout: Any = None,
     seed: int = 0,
+    method: str | None = None,
+    options: Any = None,
+    rtol: Any = None,
+    atol: Any = None,
 ) -> Certificate:
     """Bound the expected loss ``min(|y - z(t)|, loss_cap)`` of a trained ODE on a new row.
 
-    The ODE is solved once, and the polygon through its states is certified. So the field may be
-    any function, of any size, trained on these rows in any way. It is left as it was.
+    The ODE is solved, and the polygon through its states is certified. So the field may be any
+    function, of any size, trained on these rows in any way. It is left as it was. By default the
+    ODE is solved accurately. To certify the solver that you run, give ``method``, ``options``,
+    ``rtol`` and ``atol`` as you give them to ``odeint``.
 
     Args:
         field: ``f(t, z)``, as torchdiffeq takes it.
@@ -73,20 +132,27 @@ def certify_curve(
         t: The training rows' times, in any order, with ties. Dates count as Unix seconds.
         y: The training rows' values, n by d. With ``t`` and ``y`` None, only the held-out
             rows are used, and the span and the cap may then come from the training rows.
-        span: The first and the last possible time, chosen without the rows.
+        span: The time of ``z0`` and the other end of the possible times, chosen without the
+            rows. If the second is the earlier, the ODE is solved backwards.
         loss_cap: The largest loss, in the units of ``y``, chosen without the rows.
         delta: The chance that the certificate is wrong, over everything that is tried.
         held_out: Rows ``(t, y)`` that played no part in training. They give a tighter bound.
         readout: For a state that is not ``y`` itself: the coordinates that ``y`` observes, or a
             function from a k by D tensor of states to k by d predictions.
         seed: Picks the training rows that the description-length bound sets aside.
+        method: The name of one of torchdiffeq's solvers.
+        options: That solver's options. ``jump_t`` alone keeps the accurate solver, and tells it
+            the times at which the field jumps.
+        rtol: That solver's relative tolerance.
+        atol: That solver's absolute tolerance.
 
     Raises:
-        InputError: An argument is bad, a time is outside the span, or the solution blows up or
-            needs too much work.
+        InputError: An argument is bad, a time is outside the span, rows are repeated, the field
+            fails or is random, or the solution blows up, needs too much work or does not repeat.
     """
     cap, delta = inputs.CAP.checked("loss_cap", loss_cap), inputs.DELTA.checked("delta", delta)
     seed, span = SEED.checked("seed", seed), inputs.time_span(span)
+    solver, start = Solver.checked(method, options, rtol, atol), _one_start(z0, readout)
     training = None if t is None and y is None else _rows("", t, y, span)
     fresh = None
     if held_out is not None:
@@ -95,21 +161,32 @@ def certify_curve(
         _check_fresh(fresh, training)
     if not (judged := fresh or training):
         raise InputError("There are no rows. Pass t and y, or held_out=(t, y), or both.")
-    places, values = judged
-    flat, start = solving.flat_field(field, z0, span[0])
-    states, steps = solving.solve(flat, start, span, cap)
-    curve = solving.read_out(readout, states, values.shape[1])
-    losses = capped_losses(values, curve(places), cap)
+    if readout is None and len(squeezed(judged.shape)) > max(len(squeezed(start.shapes[0])), 1):
+        raise InputError(
+            f"z0 has shape {start.shape}, but a row of y has shape {judged.shape}. {MANY}"
+        )
+    read = readouts.reader(readout, start, judged.shape)
+
+    def how(problem: Problem) -> Solution:
+        if solver.chosen:
+            return solve_as_given(problem, read, solver, training.t if training else None)
+        return solve(problem, read, cap, solver.jumps)
+
+    original = take_in_field(field, z0, start, span)
+    solution, twin = _solved(original, start, span, how, double=not solver.chosen)
+    curve = solution.curve
+    errors = lengths(judged.y - curve(judged.places))
+    losses = np.minimum(errors, cap)
 
     tried, unspent = [], delta
     if training:
         share = delta * (1 - HELD_OUT_SHARE) if fresh else delta
         unspent -= share
-        ladder = Ladder(curve, *training, cap)
-        if flat.is_tuple or callable(readout):
+        ladder = Ladder(curve, training.places, training.y, cap)
+        if start.is_tuple or callable(readout):
             tried.append(Bound("printed", None, 0.0, note=NO_SOLUTION_BOUND))
         else:
-            tried.append(ladder.printed(flat.field, flat.state(start), span, delta))
+            tried.append(ladder.printed(twin, start.state(twin, start.values), span, delta))
         tried += ladder.proved(share, seed)
     if fresh:
         tried += held_out_bounds(losses, cap, unspent)
@@ -118,15 +195,16 @@ def certify_curve(
         loss_cap=cap,
         delta=delta,
         empirical_risk=float(losses.mean()),
-        baseline_risk=constant_risk(values, cap),
-        training_rows=len(training[1]) if training else 0,
+        baseline_risk=constant_risk(judged.y, cap),
+        training_rows=len(training.y) if training else 0,
         held_out_rows=len(losses) if fresh else 0,
         predictor=(
-            f"the polygon through {len(curve.nodes):,} states of the ODE from t = {span[0]:.15g} "
-            f"to {span[1]:.15g}, solved in {steps:,} Dormand-Prince steps of at most "
-            f"{(span[1] - span[0]) / solving.FEWEST_STEPS:.4g}, to a tolerance of "
-            f"{solving.TOLERANCE:g}."
+            f"the polygon through {len(curve.nodes):,} states of the ODE, with the field in "
+            f"evaluation mode, from z0 at t = {span[0]:.15g} to t = {span[1]:.15g}, "
+            f"{solution.solver}"
         ),
         assumptions=(INDEPENDENT, FIXED, HELD_OUT) if fresh else (INDEPENDENT, FIXED),
         predict=CurvePredictor(curve, span),
+        capped_rows=int((errors > cap).sum()),
+        uncapped_error=float(errors.mean()),
     )

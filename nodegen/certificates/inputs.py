@@ -1,60 +1,24 @@
 """The caller's rows as NumPy arrays, checked once at the door."""
 
-import reprlib
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nodegen.arrays import numbers, plain
 from nodegen.bounds.arguments import RULES, Range
 from nodegen.errors import InputError
 
 MOST_ROWS = 10_000_000
 MOST_COLUMNS = 1_000
-MOST_VALUES = 100_000_000
 #: Squared distances of this size still fit in double precision.
 CAP = Range("a number from 1e-100 to 1e100", lambda value: 1e-100 <= value <= 1e100)
 DELTA = RULES["delta"]
 
 
-def _plain(values: Any) -> Any:
-    """Tensors as arrays, also inside lists, without loading torch."""
-    if hasattr(values, "detach"):
-        tensor = values.detach().cpu()
-        narrow = tensor.is_floating_point() and tensor.element_size() < 4
-        return (tensor.float() if narrow else tensor).numpy()
-    if isinstance(values, list | tuple) and values and not np.isscalar(values[0]):
-        return [_plain(value) for value in values]
-    return values
-
-
-def numbers(name: str, values: Any) -> np.ndarray:
-    """``values`` as a finite array in double precision."""
-    try:
-        given = np.asarray(_plain(values))
-        if given.size > MOST_VALUES:
-            raise InputError(f"{name} has over {MOST_VALUES:,} values. Use a random subset.")
-        if given.dtype.kind not in "biufO":
-            raise TypeError
-        if given.dtype.kind == "O":
-            given = np.where(pd.isna(given), np.nan, given)
-        array = given.astype(float, copy=False)
-    except InputError:
-        raise
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(
-            f"{name} must hold real numbers, in rows of equal length, "
-            f"but is {' '.join(reprlib.repr(values).split())}."
-        ) from None
-    if not (finite := np.isfinite(array)).all():
-        where = f", first at index {np.argwhere(~finite)[0, 0]:,}" if array.ndim else ""
-        raise InputError(f"{name} holds NaN or infinity{where}. Drop or repair such values.")
-    return array
-
-
-def table(name: str, values: Any) -> np.ndarray:
+def table(name: str, values: Any, *, finite: bool = True) -> np.ndarray:
     """``values`` with one row for each observation, and at least two axes."""
-    array = np.atleast_1d(numbers(name, values))
+    array = np.atleast_1d(numbers(name, values, finite=finite))
     if not array.size:
         raise InputError(f"{name} is empty. Give at least one row.")
     if len(array) > MOST_ROWS:
@@ -70,8 +34,8 @@ def column(name: str, values: Any) -> np.ndarray:
     return array.ravel()
 
 
-def outcomes(name: str, values: Any, rows: int) -> np.ndarray:
-    """``values`` as ``rows`` rows by d columns."""
+def shaped_outcomes(name: str, values: Any, rows: int) -> np.ndarray:
+    """``values`` as ``rows`` rows, each in its own shape."""
     array = table(name, values)
     if len(array) != rows:
         raise InputError(
@@ -80,7 +44,24 @@ def outcomes(name: str, values: Any, rows: int) -> np.ndarray:
         )
     if array[0].size > MOST_COLUMNS:
         raise InputError(f"{name} has over {MOST_COLUMNS:,} columns. Certify fewer at a time.")
-    return array.reshape(rows, -1)
+    return array
+
+
+def outcomes(name: str, values: Any, rows: int) -> np.ndarray:
+    """``values`` as ``rows`` rows by d columns."""
+    return shaped_outcomes(name, values, rows).reshape(rows, -1)
+
+
+def by_name(values: Any, names: pd.Index | None) -> Any:
+    """A DataFrame's columns in the order of ``names``. Anything else is taken by position."""
+    if names is None or not isinstance(values, pd.DataFrame) or values.columns.equals(names):
+        return values
+    if not (names.is_unique and names.isin(values.columns).all()):
+        raise InputError(
+            f"The columns must be {names.tolist()}, as they were when the certificate was made, "
+            f"but are {values.columns.tolist()}."
+        )
+    return values[names]
 
 
 def pair(name: str, value: Any, form: str) -> tuple[Any, Any]:
@@ -108,21 +89,26 @@ def _seconds(values: Any) -> Any:
     return values
 
 
+def times(name: str, values: Any) -> np.ndarray:
+    """One time for each row, as plain numbers."""
+    return column(name, _seconds(plain(values)))
+
+
 def time_span(span: Any) -> tuple[float, float]:
-    """The first and the last time, as plain numbers."""
-    ends = column("span", _seconds(_plain(list(pair("span", span, "(t0, t1)"))))).tolist()
-    if not 0 < ends[1] - ends[0] < np.inf:
-        raise InputError(f"span must be (t0, t1) with t0 before t1, but is {tuple(ends)}.")
-    return ends[0], ends[1]
+    """The time of z0 and the other end, which is the earlier one for a backward solve."""
+    first, last = times("span", list(pair("span", span, "(t0, t1)"))).tolist()
+    if not 0 < abs(last - first) < np.inf:
+        raise InputError(f"span must be two different times (t0, t1), but is {first, last}.")
+    return first, last
 
 
-def shares_of_span(name: str, times: Any, span: tuple[float, float]) -> np.ndarray:
+def shares_of_span(name: str, values: Any, span: tuple[float, float]) -> np.ndarray:
     """Each time's place in ``span``, from 0 to 1."""
-    given = _seconds(_plain(times))
+    given = _seconds(plain(values))
     t = column(name, given)
     # In single precision, the span's own end can round to a time just outside it.
     ends = np.array(span, np.float32 if getattr(given, "dtype", None) == np.float32 else float)
-    outside = (t < min(span[0], float(ends[0]))) | (t > max(span[1], float(ends[1])))
+    outside = (t < min(*span, *ends.tolist())) | (t > max(*span, *ends.tolist()))
     if outside.any():
         raise InputError(
             f"{name} holds {t[outside][0]}, which is outside span = {span}. "

@@ -10,11 +10,10 @@ from nodegen import bounds
 from nodegen.bounds import GRID
 from nodegen.certificates import description
 from nodegen.certificates.losses import capped_losses, lengths
-from nodegen.certificates.models import evaluating
 from nodegen.certificates.polygons import Polygon
 from nodegen.certificates.results import Bound
 from nodegen.errors import InputError
-from nodegen.lipschitz import lipschitz_bound, offset_bound
+from nodegen.lipschitz import field_bounds
 
 #: The share of delta for each of the three bounds that rarely win.
 MINOR_SHARE = 0.02
@@ -55,12 +54,11 @@ class Ladder:
 
     def printed(self, field: Any, z0: Any, span: tuple[float, float], delta: float) -> Bound:
         """Theorem 5.9 as printed, with the repaired V."""
-        horizon = span[1] - span[0]
+        horizon = abs(span[1] - span[0])
         try:
-            with evaluating():
-                lipschitz, offset = lipschitz_bound(field, z0, span), offset_bound(field, z0, span)
+            lipschitz, offset = field_bounds(field, z0, span)
             solution = bounds.growth(
-                initial_norm=float(z0.double().norm()),
+                initial_norm=float(z0.detach().double().norm()),
                 horizon=horizon,
                 lipschitz=lipschitz,
                 offset=offset,

@@ -4,27 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 
-from nodegen.certificates import inputs
-from nodegen.certificates.losses import capped_losses, constant_risk
+from nodegen.certificates import inputs, repeats
+from nodegen.certificates.losses import constant_risk, lengths
 from nodegen.certificates.results import HELD_OUT, INDEPENDENT, Certificate, held_out_bounds
-from nodegen.certificates.rowwise import RowwisePredictor, rowwise
-from nodegen.errors import InputError
+from nodegen.certificates.rowwise import rowwise
+from nodegen.models.door import unsteady
 
 FIXED = "The loss cap, delta and any scaling of y were chosen without the held-out rows."
-
-
-def _check_unchanged(before: np.ndarray, predictor: RowwisePredictor, x: np.ndarray) -> None:
-    """Refuse a model that draws random numbers, or remembers the rows that it has seen."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.seed()
-        after = predictor.one_row(x, 0)
-    if not np.allclose(before, after, rtol=1e-5, atol=0):
-        raise InputError(
-            "The model gives different outputs for the same row. Turn off its noise or dropout, "
-            "and any state that it keeps between calls."
-        )
 
 
 def certify_map(
@@ -49,16 +36,20 @@ def certify_map(
         progress: Called with the share of the rows that are done.
 
     Raises:
-        InputError: An argument is bad, or the model fails on a row or needs too much work.
+        InputError: An argument is bad, rows are repeated, or the model is random, fails on a row
+            or needs too much work.
     """
     cap, delta = inputs.CAP.checked("loss_cap", loss_cap), inputs.DELTA.checked("delta", delta)
     given, values = inputs.pair("held_out", held_out, "(x, y)")
-    x = inputs.table("held_out's x", given)
-    y = inputs.outcomes("held_out's y", values, len(x))
-    predictor = rowwise(model, given, x, y.shape[1])
-    before = predictor.one_row(x, 0)
-    losses = capped_losses(y, predictor(x, progress), cap)
-    _check_unchanged(before, predictor, x)
+    x = inputs.table("held_out's x", given, finite=False)
+    shaped = inputs.shaped_outcomes("held_out's y", values, len(x))
+    y = shaped.reshape(len(x), -1)
+    repeats.check_not_pasted("held_out's rows", x, y)
+    predictor = rowwise(model, given, x, shaped.shape[1:])
+    errors = lengths(y - predictor.run(x, progress))
+    if not predictor.unchanged():
+        raise unsteady("model")
+    losses = np.minimum(errors, cap)
     return Certificate(
         bounds=tuple(held_out_bounds(losses, cap, delta)),
         loss_cap=cap,
@@ -69,8 +60,10 @@ def certify_map(
         held_out_rows=len(y),
         predictor=(
             "the model in evaluation mode, with its own solver and steps, run on each row alone "
-            f"in {str(predictor.dtype).removeprefix('torch.')}."
+            f"in {str(predictor.model.dtype).removeprefix('torch.')}."
         ),
         assumptions=(INDEPENDENT, FIXED, HELD_OUT),
         predict=predictor,
+        capped_rows=int((errors > cap).sum()),
+        uncapped_error=float(errors.mean()),
     )

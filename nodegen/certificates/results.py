@@ -18,8 +18,9 @@ from nodegen.formatting import number, upper_bound
 DIGITS = 4
 WIDTH = 88
 INDEPENDENT = (
-    "The rows are independent draws from the source of the new row. For rows drawn at random "
-    "from one record, that source is the record itself: the bound does not cover forecasts."
+    "The rows are independent draws from the source of the new row. Several rows from one "
+    "subject are not. For rows drawn at random from one record, that source is the record "
+    "itself: the bound does not cover forecasts."
 )
 HELD_OUT = (
     "The held-out rows played no part in training, scaling or choosing the model, and are used "
@@ -82,6 +83,7 @@ class Certificate:
         predictor: Which predictor is certified, in words.
         assumptions: What the guarantee rests on, and nodegen cannot check.
         predict: The certified predictor. It takes times or inputs, and gives an n by d array.
+            For trajectories it takes ``(z0, t)``, and gives what ``odeint`` would.
         covers: What the expected loss is taken over, in words.
         unit: What gives one loss: a row, a subject or a trajectory.
         capped_rows: How many of the rows behind ``empirical_risk`` erred by more than the cap.
@@ -97,7 +99,7 @@ class Certificate:
     held_out_rows: int
     predictor: str
     assumptions: tuple[str, ...]
-    predict: Callable[[Any], np.ndarray] = field(compare=False)
+    predict: Callable[..., Any] = field(compare=False)
     covers: str = "a new row"
     unit: str = "row"
     capped_rows: int = 0

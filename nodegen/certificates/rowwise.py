@@ -5,25 +5,44 @@ makes the losses dependent. So the model only ever gets a batch of one row. Wher
 branch that depends on the values, torch's vmap runs many such calls at once.
 """
 
+import math
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from nodegen.arrays import plain, squeezed
 from nodegen.certificates import inputs
-from nodegen.certificates.models import evaluating, first_weight, one_line, private_copy
 from nodegen.errors import InputError
+from nodegen.models.door import (
+    SAME,
+    Model,
+    Outputs,
+    Probe,
+    agree,
+    changed,
+    copies,
+    one_line,
+    outputs,
+    take_in,
+)
+from nodegen.models.running import counting_calls
 
 ROWS_AT_ONCE = 1_024
 #: The most rows for a model that must be run on each in turn.
 MOST_SINGLE_ROWS = 100_000
 #: The most calls of modules for one row. torchdiffeq makes at least one for each evaluation.
 MOST_CALLS = 100_000
+#: The copy is compared with the original on this many rows, before the run and after it.
+PROBES = 6
+PREDICTION = "Return only the prediction, as in lambda x: model(x)[1][-1] for (times, path)."
 
 
 class _BuffersForEachRow(TorchFunctionMode):
@@ -40,118 +59,144 @@ class _BuffersForEachRow(TorchFunctionMode):
         return self.row.new_empty(made.shape, dtype=made.dtype, device=made.device)
 
 
-class _TooMuchWork(Exception):
-    pass
-
-
-def _call(function: Callable[[Tensor], Any], argument: Tensor) -> Any:
+def _call(model: Model, function: Callable[[Tensor], Any], x: np.ndarray, row: int) -> Any:
     calls = iter(range(MOST_CALLS))
 
     def count() -> None:
         if next(calls, None) is None:
-            raise _TooMuchWork(f"it made over {MOST_CALLS:,} calls, so the field is too stiff")
+            raise InputError(
+                f"On row {row:,} the model made over {MOST_CALLS:,} calls of its modules, so its "
+                "field is too stiff. Train it again with smaller weights, or use fixed steps."
+            )
 
-    with evaluating(count):
-        return function(argument)
+    with counting_calls(count):
+        return function(model.tensor(x))
+
+
+def _alone(x: np.ndarray, shape: tuple[int, ...], index: int, model: Model) -> np.ndarray:
+    """The flat prediction for one row. ``shape`` is that of a row of y."""
+    found = _call(model, model.function, x[index : index + 1], index)
+    if isinstance(found, tuple | list) and len(found) > 1 and any(map(np.ndim, plain(found))):
+        kind = type(found).__name__
+        raise InputError(f"The model returns a {kind} of {len(found)} items. {PREDICTION}")
+    values = model.real(found, PREDICTION)
+    if squeezed(values.shape) != squeezed(shape):
+        remedy = (
+            "If that is a whole trajectory, return its last state."
+            if values.size > math.prod(shape)
+            else "Transpose, reshape or select from y, so that they match."
+        )
+        raise InputError(
+            f"For one row, model(x) must give y's shape, {(1, *shape)}, but gives "
+            f"{values.shape}. {remedy}"
+        )
+    return values.ravel()
+
+
+def _probes(x: np.ndarray, shape: tuple[int, ...]) -> list[Probe]:
+    some = x[np.unique(np.linspace(0, len(x) - 1, PROBES).astype(int))]
+    return [partial(_alone, some, shape, index) for index in range(len(some))]
 
 
 @dataclass(frozen=True)
 class RowwisePredictor:
     """``model`` on each row alone."""
 
-    model: Callable[[Tensor], Any]
-    shape: tuple[int, ...]
-    dimension: int
-    dtype: torch.dtype
-    device: torch.device
+    model: Model
+    #: The shapes of a row of x and of y, and x's column names if it had any.
+    x_shape: tuple[int, ...]
+    y_shape: tuple[int, ...]
+    names: pd.Index | None
+    #: A plain function cannot be copied, so these calls show whether it has changed since.
+    probes: list[Probe]
+    expected: Outputs
 
-    def _tensor(self, x: np.ndarray) -> Tensor:
-        return torch.tensor(np.ascontiguousarray(x), dtype=self.dtype, device=self.device)
+    def _together(self, x: np.ndarray) -> np.ndarray | None:
+        """The predictions through vmap, or None if that fails, or differs from a row alone."""
 
-    def alone(self, row: np.ndarray) -> Any:
-        return _call(self.model, self._tensor(row[None]))
-
-    def _together(self, x: np.ndarray) -> Tensor | None:
         def one(row: Tensor) -> Any:
             with _BuffersForEachRow(row):
-                return self.model(row[None])
+                return self.model.function(row[None])
 
         # vmap warns of operations that it runs in a loop, which is no concern of the reader's.
         with warnings.catch_warnings(action="ignore"):
             try:
-                return _call(torch.func.vmap(one), self._tensor(x))
+                found = self.model.real(_call(self.model, torch.func.vmap(one), x, 0), "")
+                found = found.reshape(len(x), math.prod(self.y_shape))
+                last = _alone(x, self.y_shape, len(x) - 1, self.model)
             except Exception:
                 return None
+        # The known outputs give each coordinate a scale.
+        same = agree([last, *self.expected], [found[-1], *self.expected], self.model.rounding)
+        return found if same else None
 
-    def _checked(self, found: Any, first: int, rows: int) -> np.ndarray:
-        name = f"The model's output for row {first:,}{' onwards' if rows > 1 else ''}"
-        values = inputs.numbers(name, found)
-        if values.size != rows * self.dimension:
-            raise InputError(
-                f"model(x) must give {self.dimension} values for one row, like y, but gives shape "
-                f"{values.shape[rows > 1 :]}. If that is a whole trajectory, return its last state."
-            )
-        return values.reshape(rows, self.dimension)
-
-    def one_row(self, x: np.ndarray, index: int) -> np.ndarray:
+    def _one_row(self, x: np.ndarray, index: int) -> np.ndarray:
         try:
-            found = self.alone(x[index])
+            return _alone(x, self.y_shape, index, self.model)
+        except InputError:
+            raise
         except Exception as error:
             raise InputError(
-                f"The model failed on row {index:,} ({one_line(error)}). If its solution blows up "
-                "or is stiff, train it again with smaller weights."
+                f"The model failed on row {index:,} ({one_line(error)}). Check that row. If the "
+                "solution blows up or is stiff, train the model again with smaller weights."
             ) from error
-        return self._checked(found, index, 1)
 
     def _blocks(self, x: np.ndarray) -> Iterator[np.ndarray]:
         done = 0
         while done < len(x) and (found := self._together(x[done:][:ROWS_AT_ONCE])) is not None:
-            rows = min(ROWS_AT_ONCE, len(x) - done)
-            yield self._checked(found, done, rows)
-            done += rows
+            yield found
+            done += len(found)
         if len(x) - done > MOST_SINGLE_ROWS:
             raise InputError(
                 f"This model must be run on one row at a time, for at most {MOST_SINGLE_ROWS:,} "
                 "rows. Use a random subset, or a fixed-step solver."
             )
         for index in range(done, len(x)):
-            yield self.one_row(x, index)
+            yield self._one_row(x, index)[None]
 
-    def __call__(self, x: Any, progress: Callable[[float], None] | None = None) -> np.ndarray:
-        rows = inputs.table("x", x)
-        if rows.shape[1:] != self.shape:
-            raise InputError(f"x must have rows of shape {self.shape}, but has shape {rows.shape}.")
-        predictions, done = np.empty((len(rows), self.dimension)), 0
-        for block in self._blocks(rows):
-            predictions[done : done + len(block)] = block
-            done += len(block)
-            if progress:
-                progress(done / len(rows))
+    def unchanged(self) -> bool:
+        return agree(self.expected, outputs(self.model, self.probes), SAME)
+
+    def run(self, x: np.ndarray, progress: Callable[[float], None] | None = None) -> np.ndarray:
+        """The predictions for checked rows."""
+        predictions, done = np.empty((len(x), math.prod(self.y_shape))), 0
+        with self.model.running():
+            for block in self._blocks(x):
+                if (bad := ~np.isfinite(block).all(1)).any():
+                    row = done + int(bad.argmax())
+                    cause = "holds" if not np.isfinite(x[row]).all() else "does not hold"
+                    raise InputError(
+                        f"The model's output for row {row:,} holds NaN or infinity, and that row "
+                        f"of x {cause} such a value. Repair the row, or the model."
+                    )
+                predictions[done : done + len(block)] = block
+                done += len(block)
+                if progress:
+                    progress(done / len(x))
         return predictions
 
+    def __call__(self, x: Any) -> np.ndarray:
+        rows = inputs.table("x", inputs.by_name(x, self.names), finite=False)
+        if rows.shape[1:] != self.x_shape:
+            raise InputError(f"x must have rows of shape {self.x_shape}, but is {rows.shape}.")
+        if not self.model.dtype.is_floating_point and (rows % 1 != 0).any():
+            raise InputError("x must hold whole numbers, as the held-out rows did.")
+        if not self.unchanged():
+            raise changed("model")
+        return self.run(rows)
 
-def rowwise(model: Any, given: Any, x: np.ndarray, dimension: int) -> RowwisePredictor:
-    """A private copy of ``model``, with a precision and a device that it runs in.
 
-    ``given`` is ``x`` as the caller passed it.
-    """
-    twin = private_copy("model", model)
-    tensors = (first_weight(twin), given if isinstance(given, Tensor) else None)
-    ways = [(like.dtype, like.device) for like in tensors if like is not None]
-    ways += [(dtype, torch.device("cpu")) for dtype in (torch.float64, torch.float32)]
-    # Whole numbers go last, as indices: other inputs must not be rounded to them later.
-    failures = []
-    for dtype, device in sorted(dict.fromkeys(ways), key=lambda way: not way[0].is_floating_point):
-        predictor = RowwisePredictor(twin, x.shape[1:], dimension, dtype, device)
-        try:
-            predictor.alone(x[0])
-        except (_TooMuchWork, AssertionError):
-            pass  # It ran, and its solver gave up. The caller's own call will say so.
-        except Exception as error:
-            failures.append(error)
-            continue
-        return predictor
-    raise InputError(
-        f"model(x) must take one tensor of shape {x[:1].shape}, a batch of one row, "
-        f"but that call raised {one_line(failures[0])}."
-    ) from failures[0]
+def rowwise(model: Any, given: Any, x: np.ndarray, y_shape: tuple[int, ...]) -> RowwisePredictor:
+    """A checked copy of ``model``. ``given`` is ``x`` as the caller passed it."""
+    probes = _probes(x, y_shape)
+    usage = f"model(x) must take one tensor of shape {x[:1].shape}, a batch of one row"
+    original = take_in("model", model, partial(_alone, x, y_shape, 0), usage, given)
+    twin = next(copies(original, probes))
+    expected = outputs(twin, probes)
+    if not twin.dtype.is_floating_point:
+        # Where the model treats whole numbers like any others, predict may take any.
+        floating = replace(twin, dtype=torch.float64)
+        twin = floating if agree(expected, outputs(floating, probes), SAME) else twin
+        expected = outputs(twin, probes)
+    names = given.columns if isinstance(given, pd.DataFrame) else None
+    return RowwisePredictor(twin, x.shape[1:], y_shape, names, probes, expected)

@@ -1,218 +1,269 @@
-"""From the reader's field to the polygon that is certified."""
+"""Solve a reader's ODE accurately, and check the solution before it is certified.
 
-import inspect
+An adaptive solver can step over a short pulse of forcing and never know. So each solution is
+scanned: on a fine grid, the field is compared with the solution's own slope. The next solve has
+a tighter tolerance and other steps, which must land wherever the two disagreed. A solution is
+accepted once it agrees with the one before.
+
+Time runs from 0 to 1 and the state from 0, so that large offsets cost no precision.
+"""
+
 import math
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from scipy.integrate import RK45
+from scipy.signal import find_peaks
 from torch import Tensor
 
-from nodegen.certificates import inputs
-from nodegen.certificates.models import evaluating, first_weight, one_line, private_copy
 from nodegen.certificates.polygons import Polygon
 from nodegen.errors import InputError
+from nodegen.formatting import upper_bound
+from nodegen.models.door import Model, Outputs, agree
+from nodegen.models.fields import GOLDEN, Start, failure, inside
 
-TOLERANCE = 1e-7
-#: The solver takes at least this many steps, and each gives the polygon this many nodes.
-FEWEST_STEPS = 128
+#: Each solve's tolerance, and the fewest steps that it takes. No two share a grid.
+ROUNDS = ((1e-6, 47), (1e-7, 128), (1e-8, 307), (1e-9, 761), (1e-10, 1901), (1e-11, 4751))
 NODES_PER_STEP = 16
-#: The solver starts with the first number of evaluations, and earns the second along the span.
+#: Two solves must agree to this share of the loss cap.
+AGREEMENT = 1e-3
+#: A readout may jump, as an angle does. On this share of the span, the finest solves may differ.
+JUMPS_SHARE = 0.002
+#: The times in a scan, with vmap and without, by whether the field reads t.
+SCAN_TIMES = {True: (2**16, 2**15), False: (2**12, 2**12)}
+SCAN_VALUES_AT_ONCE = 2**12
+#: A slope that is wrong by this many tolerances, over its step, marks a place to land on.
+SUSPECT = 10
+#: A solve starts with the first number of evaluations, and earns the second along the span.
 #: So a field that would need far too many is refused early.
 EVALUATIONS = (30_000, 500_000)
 MOST_NODE_VALUES = 20_000_000
 LARGEST_STATE = 1e120
-STATE_NAMES = {"x", "y", "z", "h", "u", "state"}
 
 
 @dataclass(frozen=True)
-class FlatField:
-    """The reader's field, as a function of a number and a flat array."""
+class Solution:
+    """The polygons through the states and through the predictions, and how they were found."""
 
-    field: Callable[..., Any]
-    shapes: list[tuple[int, ...]]
-    is_tuple: bool
-    dtype: torch.dtype
-    time_dtype: torch.dtype
-    device: torch.device
-
-    def state(self, flat: np.ndarray) -> Any:
-        """``flat`` in the form that the field takes."""
-        z = torch.tensor(flat, dtype=self.dtype, device=self.device)
-        if not self.is_tuple:
-            return z.view(self.shapes[0])
-        parts = z.split([math.prod(shape) for shape in self.shapes])
-        return tuple(part.view(shape) for part, shape in zip(parts, self.shapes, strict=True))
-
-    def parts(self, t: float, flat: np.ndarray) -> list[np.ndarray]:
-        time = torch.tensor(t, dtype=self.time_dtype, device=self.device)
-        found = self.field(time, self.state(flat))
-        return [_array(part) for part in (found if self.is_tuple else [found])]
-
-    def __call__(self, t: float, flat: np.ndarray) -> np.ndarray:
-        return np.concatenate(self.parts(t, flat), axis=None)
+    states: Polygon
+    curve: Polygon
+    solver: str
 
 
-def _array(value: Any) -> np.ndarray:
-    if isinstance(value, Tensor):
-        return value.detach().cpu().double().numpy()
-    if value is None:
-        raise TypeError("it returned None")
-    return np.asarray(value, float)
-
-
-def initial_state(z0: Any) -> tuple[np.ndarray, list[tuple[int, ...]], bool]:
-    """``z0`` as a flat array, with the shape of each part, and whether it is a tuple state."""
-    is_tuple = isinstance(z0, tuple) and any(isinstance(part, Tensor | np.ndarray) for part in z0)
-    parts = [inputs.numbers("z0", part) for part in (z0 if is_tuple else [z0])]
-    shapes = [part.shape if is_tuple else part.shape or (1,) for part in parts]
-    flat = np.concatenate(parts, axis=None)
-    if not 0 < len(flat) <= inputs.MOST_COLUMNS:
+def check_work(evaluations: int, values: int, place: float, t: float) -> None:
+    """Refuse a solve that has spent too much, to get only to ``place`` in the span."""
+    if evaluations > EVALUATIONS[0] + EVALUATIONS[1] * place or values > MOST_NODE_VALUES:
         raise InputError(
-            f"z0 must hold 1 to {inputs.MOST_COLUMNS:,} numbers, but holds {len(flat):,}."
-        )
-    return flat, shapes, is_tuple
-
-
-def _check_order(field: Any) -> None:
-    """With one coordinate, swapped arguments give no error of their own, so read the names."""
-    try:
-        names = list(inspect.signature(getattr(field, "forward", field)).parameters)[:2]
-    except (TypeError, ValueError):
-        return
-    if len(names) == 2 and names[0] in STATE_NAMES and names[1] in ("t", "time"):
-        raise InputError(
-            f"The field must take (t, z), as in torchdiffeq, but takes ({', '.join(names)}). "
-            "Pass lambda t, z: field(z, t)."
+            f"The field is too stiff or too fast: {evaluations:,} evaluations reached only "
+            f"t = {t:.10g}. Use a shorter span, or train it again with smaller weights."
         )
 
 
-def _ways_to_call(field: Any, z0: Any) -> Iterator[tuple[Any, torch.dtype, torch.dtype, Any]]:
-    """Double precision first. A field may hold tensors that a copy cannot convert."""
-    yield private_copy("field", field, double=True), torch.float64, torch.float64, "cpu"
-    start = z0[0] if isinstance(z0, tuple) else z0
-    tensors = (first_weight(field), start, torch.empty(0, dtype=torch.float32))
-    for like in tensors:
-        if isinstance(like, Tensor) and like.is_floating_point():
-            for time_dtype in (torch.float64, like.dtype):
-                yield private_copy("field", field), like.dtype, time_dtype, like.device
+def blow_up(t: float) -> InputError:
+    return InputError(
+        f"The solution blows up, or the field stops being finite, near t = {t:.10g}. "
+        "Use a shorter span, or train the field again with a bounded activation."
+    )
 
 
-def flat_field(field: Any, z0: Any, t0: float) -> tuple[FlatField, np.ndarray]:
-    """A private, checked copy of the field, in the highest precision that it runs in, and z0."""
-    start, shapes, is_tuple = initial_state(z0)
-    _check_order(field)
-    expected = shapes if is_tuple else shapes[0]
-    for twin, dtype, time_dtype, device in _ways_to_call(field, z0):
-        flat = FlatField(twin, shapes, is_tuple, dtype, time_dtype, torch.device(device))
+@dataclass(frozen=True)
+class Problem:
+    """A checked field, its start and its span."""
+
+    field: Model
+    start: Start
+    span: tuple[float, float]
+
+    @property
+    def horizon(self) -> float:
+        return self.span[1] - self.span[0]
+
+    def time(self, place: Any) -> Any:
+        return self.span[0] + self.horizon * place
+
+    def between(self, first: float, last: float) -> tuple[float, float]:
+        """The times just inside these two, where a field with a jump at either is smooth."""
+        low, high = sorted((first, last))
+        low, high = math.nextafter(low, high), math.nextafter(high, low)
+        dtype = self.field.time_dtype
+        return inside(low, low, high, dtype), inside(high, low, high, dtype)
+
+    def velocity(self, t: float, moved: np.ndarray) -> np.ndarray:
         try:
-            with evaluating():
-                found, again = flat.parts(t0, start), flat(t0, start)
-            break
+            return self.horizon * self.start.velocity(t, self.start.values + moved, self.field)
         except Exception as error:
-            failure = error
-    else:
-        raise InputError(
-            f"field(t, z) must take a scalar t, then a z of shape {expected}, "
-            f"but that call raised {one_line(failure)}."
-        ) from failure
-    if [part.size for part in found] != [math.prod(shape) for shape in shapes]:
-        raise InputError(
-            f"field(t, z) must return z's shape, {expected}, but returned "
-            f"{', '.join(str(part.shape) for part in found)}. Is t its first argument?"
+            raise failure(error, t) from error
+
+    @cached_property
+    def reads_time(self) -> bool:
+        try:
+            self.field.function(object(), self.start.state(self.field, self.start.values))
+        except Exception:
+            return True
+        return False
+
+    def velocities_at_once(self, times: np.ndarray, moved: np.ndarray) -> np.ndarray | None:
+        """``velocity`` at many points through vmap, or None if that fails or gives other values."""
+        field, start = self.field, self.start
+
+        def one(t: Tensor, flat: Tensor) -> Tensor:
+            parts = start.parts(field.function(t, start.shaped(flat)))
+            return torch.cat([part.reshape(-1) for part in parts])
+
+        clock = torch.tensor(times, dtype=field.time_dtype, device=field.device)
+        # vmap warns of operations that it runs in a loop, which is no concern of the reader's.
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                at_once = torch.func.vmap(one)(clock, field.tensor(start.values + moved))
+                found = self.horizon * field.real(at_once, "")
+            except Exception:
+                return None
+        some = [0, len(times) // 2, -1]
+        singly: Outputs = [self.velocity(times[k], moved[k]) for k in some]
+        return found if agree(singly, [*found[some]], field.rounding) else None
+
+
+@dataclass(frozen=True)
+class _Steps:
+    """One solve: the ends of its steps, and the solver's own quartic on each."""
+
+    ends: np.ndarray
+    #: Steps by powers from 0 to 4 by coordinates.
+    coefficients: np.ndarray
+
+    def at(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """How far the state has moved at each place, its slope there, and the step's length."""
+        step = np.searchsorted(self.ends[1:-1], places, side="right")
+        length = np.diff(self.ends)[step, None]
+        share = (places[:, None] - self.ends[step, None]) / length
+        moved, slope = self.coefficients[step, -1], 0.0
+        for power in reversed(range(self.coefficients.shape[1] - 1)):
+            moved, slope = moved * share + self.coefficients[step, power], slope * share + moved
+        return moved, slope / length, length
+
+    def polygon(self, start: np.ndarray) -> Polygon:
+        nodes = np.unique(np.linspace(self.ends[:-1], self.ends[1:], NODES_PER_STEP + 1))
+        return Polygon(nodes, start + self.at(nodes)[0])
+
+
+def _accepted_steps(
+    problem: Problem, stops: Sequence[float], fewest: int, tolerance: float, scale: float
+) -> Iterator[RK45]:
+    """The solver after each step. It starts afresh at each of the times ``stops``."""
+    moved, spent, count = np.zeros(len(problem.start.values)), 0, 0
+    times = sorted({*problem.span, *stops}, reverse=problem.horizon < 0)
+    for ends in pairwise(times):
+        low, high = problem.between(*ends)
+        first, last = ((t - problem.span[0]) / problem.horizon for t in ends)
+
+        def velocity(place: float, at: np.ndarray, low: float = low, high: float = high) -> Any:
+            return problem.velocity(min(max(problem.time(place), low), high), at)
+
+        if first == last:
+            continue
+        solver = RK45(velocity, first, moved, last, 1 / fewest, tolerance, tolerance * scale)
+        if not np.isfinite(solver.f).all():
+            raise blow_up(ends[0])
+        while solver.status == "running":
+            solver.step()
+            count += 1
+            if solver.status == "failed" or not np.abs(solver.y).max() < LARGEST_STATE:
+                raise blow_up(problem.time(solver.t))
+            values = count * NODES_PER_STEP * solver.n
+            check_work(spent + solver.nfev, values, solver.t, problem.time(solver.t))
+            yield solver
+        moved, spent = solver.y, spent + solver.nfev
+
+
+def _solve(problem: Problem, *settings: Any) -> _Steps:
+    ends, coefficients = [0.0], []
+    for solver in _accepted_steps(problem, *settings):
+        piece = solver.dense_output()
+        ends.append(solver.t)
+        coefficients.append(np.vstack([piece.y_old, piece.h * piece.Q.T]))
+    return _Steps(np.array(ends), np.array(coefficients))
+
+
+def _mismatches(
+    problem: Problem, steps: _Steps, places: np.ndarray, scale: float, at_once: bool
+) -> np.ndarray | None:
+    """At each place, the relative error that the solution's slope would make over its step."""
+    limits, found = problem.between(*problem.span), []
+    size = max(SCAN_VALUES_AT_ONCE // len(problem.start.values), 64)
+    for part in np.array_split(places, math.ceil(len(places) / size)):
+        moved, slope, length = steps.at(part)
+        times = problem.time(part).clip(*limits)
+        field = (
+            problem.velocities_at_once(times, moved)
+            if at_once
+            else np.array([*map(problem.velocity, times.tolist(), moved)])
         )
-    if not np.isfinite(again).all():
-        raise InputError("The field gives NaN or infinity at z0. Check its weights and z0.")
-    if not np.allclose(np.concatenate(found, axis=None), again, rtol=1e-5, atol=0):
-        raise InputError(
-            "The field gives different values on the same input. Turn off its noise or dropout."
-        )
-    return flat, start
+        if field is None:
+            return None
+        found.append((length * abs(field - slope) / (scale + abs(moved))).max(1))
+    return np.concatenate(found)
+
+
+def _scan(
+    problem: Problem, steps: _Steps, shift: float, tolerance: float, scale: float
+) -> tuple[list[float], int]:
+    """The times at which the field disagrees with the solution's slope, and how many were tried."""
+    for at_once, count in zip((True, False), SCAN_TIMES[problem.reads_time], strict=True):
+        places = (np.arange(count) + shift) / count
+        if (errors := _mismatches(problem, steps, places, scale, at_once)) is not None:
+            break
+    heights = np.pad(np.nan_to_num(errors, nan=np.inf), 1)
+    peaks = find_peaks(heights, prominence=SUSPECT * tolerance)[0] - 1
+    return problem.time(places[peaks]).tolist(), count
+
+
+def _account(problem: Problem, steps: int, fewest: int, scanned: int, agreement: str) -> str:
+    length = abs(problem.horizon)
+    pulses = (
+        f" A pulse in t that lasts less than {upper_bound(length / scanned, 2)} can go unseen, "
+        "unless the option jump_t gives its ends."
+    )
+    return (
+        f"solved in {steps:,} Dormand-Prince steps of at most {upper_bound(length / fewest)}. "
+        f"A coarser solve on other steps, which was compared with the field at {scanned:,} times, "
+        f"is within {agreement}.{pulses * problem.reads_time}"
+    )
 
 
 def solve(
-    field: FlatField, start: np.ndarray, span: tuple[float, float], cap: float
-) -> tuple[Polygon, int]:
-    """The polygon through the solution's states, with the number of solver steps."""
-    t0, horizon = span[0], span[1] - span[0]
-
-    # Time runs from 0 to 1 and the state from 0, so that large offsets cost no precision.
-    def velocity(place: float, moved: np.ndarray) -> np.ndarray:
-        return horizon * field(t0 + horizon * place, start + moved)
-
-    nodes, points = [np.zeros(1)], [np.zeros((1, len(start)))]
-    with evaluating(), np.errstate(all="ignore"):
-        solver = RK45(
-            velocity,
-            0,
-            points[0][0],
-            1,
-            max_step=1 / FEWEST_STEPS,
-            rtol=TOLERANCE,
-            atol=TOLERANCE * min(cap, 1),
-        )
-        while solver.status == "running":
-            solver.step()
-            _check_progress(solver, len(nodes), t0 + horizon * solver.t)
-            fresh = np.linspace(solver.t_old, solver.t, NODES_PER_STEP + 1)[1:]
-            nodes.append(fresh)
-            points.append(solver.dense_output()(fresh).T)
-    # A last step of a few rounding errors repeats nodes.
-    places, kept = np.unique(np.concatenate(nodes), return_index=True)
-    return Polygon(places, start + np.concatenate(points)[kept]), len(nodes) - 1
-
-
-def _check_progress(solver: RK45, steps: int, time: float) -> None:
-    if solver.status == "failed" or not np.abs(solver.y).max() < LARGEST_STATE:
-        raise InputError(
-            f"The solution blows up, or the field stops being finite, near t = {time:.10g}. "
-            "Use a shorter span, or train the field again with a bounded activation."
-        )
-    allowed = EVALUATIONS[0] + EVALUATIONS[1] * solver.t
-    if solver.nfev > allowed or steps * NODES_PER_STEP * solver.n > MOST_NODE_VALUES:
-        raise InputError(
-            f"The field is too stiff or too fast: {solver.nfev:,} evaluations reached only "
-            f"t = {time:.10g}. Use a shorter span, or train it again with smaller weights."
-        )
-
-
-def read_out(readout: Any, states: Polygon, dimension: int) -> Polygon:
-    """The polygon of predictions, through the read-out of the state at each node."""
-    size = states.points.shape[1]
-    if readout is None and size != dimension:
-        remedy = f" For an augmented state, pass readout={list(range(min(dimension, 3)))}"
-        hint = f"{remedy} or the like." if size > dimension else ""
-        raise InputError(f"z0 has {size} coordinates, but y has {dimension} columns.{hint}")
-    if readout is None:
-        return states
-    if callable(readout):
-        points = _call_readout(readout, states.points)
-    else:
-        chosen = inputs.column("readout", readout)
-        if not np.isin(chosen, np.arange(-size, size)).all():
-            raise InputError(f"readout must list coordinates of the state, from 0 to {size - 1}.")
-        points = states.points[:, chosen.astype(int)]
-    points = inputs.outcomes("The readout's result", points, len(states.nodes))
-    if points.shape[1] != dimension or np.abs(points).max() > LARGEST_STATE:
-        raise InputError(
-            f"readout must give {dimension} columns of moderate size, like y, but gives "
-            f"{points.shape[1]}, as large as {np.abs(points).max():.3g}."
-        )
-    return Polygon(states.nodes, points)
-
-
-def _call_readout(readout: Any, states: np.ndarray) -> Any:
-    twin = private_copy("readout", readout, double=True)
-    for dtype in (torch.float64, torch.float32):
-        try:
-            with evaluating():
-                return twin(torch.tensor(states, dtype=dtype))
-        except Exception as error:
-            failure = error
+    problem: Problem, read: Callable[[Polygon], Polygon], cap: float, jumps: Sequence[float] = ()
+) -> Solution:
+    """The checked solution. ``read`` turns states into predictions, which the cap measures."""
+    stops = [t for t in jumps if min(problem.span) < t < max(problem.span)]
+    scale, earlier, scanned = min(cap, 1), None, 0
+    for count, (tolerance, fewest) in enumerate(ROUNDS, 1):
+        with problem.field.running(), np.errstate(all="ignore"):
+            steps = _solve(problem, stops, fewest, tolerance, scale)
+        states = steps.polygon(problem.start.values)
+        curve, is_last = read(states), count == len(ROUNDS)
+        if earlier is not None:
+            gaps = curve.gaps(earlier)
+            close = gaps <= AGREEMENT * cap
+            apart = float(np.diff(curve.nodes)[~close].sum())
+            if not apart or (is_last and apart <= JUMPS_SHARE):
+                agreement = f"{upper_bound(gaps[close].max(), 2)} of it"
+                if apart:
+                    agreement += f", except on {upper_bound(100 * apart, 2)}% of the span"
+                account = _account(problem, len(steps.ends) - 1, fewest, scanned, agreement)
+                return Solution(states, curve, account)
+        if not is_last:
+            with problem.field.running(), np.errstate(all="ignore"):
+                missed, scanned = _scan(problem, steps, count * GOLDEN % 1, tolerance, scale)
+            stops, earlier = stops + missed, curve
     raise InputError(
-        f"readout must take a tensor with one state in each row, of shape {states.shape}, "
-        f"but that call raised {one_line(failure)}."
-    ) from failure
+        f"The ODE has no solution that repeats: solves to tolerances of {ROUNDS[-2][0]:g} and "
+        f"{ROUNDS[-1][0]:g} differ by {gaps.max():.3g}, which is over {AGREEMENT:g} times the loss "
+        "cap. It may be chaotic. Use a shorter span or a larger cap, or certify the solver that "
+        "you run, with method= and options=."
+    )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from nodegen.errors import InputError
 from nodegen.lipschitz.enclosures import Enclosure, ball, reach
@@ -16,12 +16,19 @@ from nodegen.lipschitz.propagation import propagate
 from nodegen.lipschitz.refusal import UnsupportedField
 from nodegen.lipschitz.rules import WIDEST
 from nodegen.lipschitz.tracing import Step, first_difference, trace
+from nodegen.models.door import Model, steady_outputs
+from nodegen.models.fields import failure, initial_state, inside, take_in_field
+from nodegen.models.running import UnsteadyModel, preserved
 
 Field = Callable[[Tensor, Tensor], Tensor]
+#: A field's steps, and the first and the last time.
+Traced = tuple[list[Step], tuple[float, float]]
 #: Covers the rounding of our own arithmetic, which is in double precision.
 MARGIN = 1 + 1e-9
 #: Interval arithmetic is tighter on short pieces of the span.
 OFFSET_PIECES = 8
+#: The field is traced at these places in the span, and at states about this far from z0.
+TRACED = ((0, 0), (0.5, 1), (1, -3), (0.3, 1000), (0.7, -1000))
 
 
 @torch.inference_mode(False)
@@ -32,16 +39,39 @@ def lipschitz_bound(field: Field, z0: Any, span: Sequence[float] = (0.0, 1.0)) -
     product of the layers' spectral norms and the activations' slopes, and is usually lower.
 
     Args:
-        field: Any ``f(t, z)``, as torchdiffeq takes it. It is left as it was.
+        field: Any ``f(t, z)``, as torchdiffeq takes it. It is left as it was. If it is in
+            training mode, the bound holds both in that mode and in evaluation mode.
         z0: One state, such as the initial one. It gives the shape; its values do not matter.
-        span: The first and the last time.
+        span: The first and the last time, in either order.
 
     Raises:
         UnsupportedField: The field does something that has no bound here. The message names it.
         InputError: An argument is bad, a weight is not finite, or the field fails on ``z0``.
     """
-    times = _checked_span(span)
-    steps = _steps(field, z0, times)
+    times = checked_span(span)
+    return max(map(_lipschitz, _traces(field, z0, times)))
+
+
+@torch.inference_mode(False)
+def offset_bound(field: Field, z0: Any, span: Sequence[float] = (0.0, 1.0)) -> float:
+    """A number c with ``|f(t, 0)| <= c`` for all t in the span, or infinity if none is found.
+
+    The arguments are those of ``lipschitz_bound``.
+    """
+    times = checked_span(span)
+    return max(map(_offset, _traces(field, z0, times)))
+
+
+@torch.inference_mode(False)
+def field_bounds(field: Model, z: Tensor, span: Sequence[float]) -> tuple[float, float]:
+    """Both bounds in evaluation mode, for a field that has been checked at the door."""
+    with field.running():
+        traced = _trace(field, z, checked_span(span))
+    return _lipschitz(traced), _offset(traced)
+
+
+def _lipschitz(traced: Traced) -> float:
+    steps, times = traced
     shape = steps[1].shape
     everywhere = torch.full(shape, math.inf, dtype=torch.float64)
     state = Enclosure(-everywhere, everywhere, ball(1, shape.numel()))
@@ -51,14 +81,8 @@ def lipschitz_bound(field: Field, z0: Any, span: Sequence[float] = (0.0, 1.0)) -
         return math.inf
 
 
-@torch.inference_mode(False)
-def offset_bound(field: Field, z0: Any, span: Sequence[float] = (0.0, 1.0)) -> float:
-    """A number c with ``|f(t, 0)| <= c`` for all t in the span, or infinity if none is found.
-
-    The arguments are those of ``lipschitz_bound``.
-    """
-    times = _checked_span(span)
-    steps = _steps(field, z0, times)
+def _offset(traced: Traced) -> float:
+    steps, times = traced
     origin = torch.zeros(steps[1].shape, dtype=torch.float64)
 
     def between(first: float, last: float) -> Enclosure:
@@ -75,7 +99,7 @@ def _interval(first: float, last: float) -> Enclosure:
     return Enclosure(*torch.tensor([first, last], dtype=torch.float64))
 
 
-def _checked_span(span: Any) -> tuple[float, float]:
+def checked_span(span: Any) -> tuple[float, float]:
     try:
         first, last = sorted(float(end) for end in span)
     except (TypeError, ValueError):
@@ -85,69 +109,52 @@ def _checked_span(span: Any) -> tuple[float, float]:
     return first, last
 
 
-def _modules(field: Any) -> list[Any]:
-    """The objects whose attributes a call of the field may change."""
-    owner = getattr(field, "__self__", field)
-    if isinstance(owner, nn.Module):
-        return list(owner.modules())
-    return [owner] if hasattr(owner, "__dict__") and not isinstance(owner, type) else []
-
-
-def _state(field: Any, z0: Any) -> Tensor:
-    """``z0`` in the precision of the field's weights, and on their device."""
-    try:
-        z = z0.detach() if isinstance(z0, Tensor) else torch.tensor(np.asarray(z0, float).tolist())
-    except (TypeError, ValueError, RuntimeError):
-        z = torch.empty(0)
-    if (isinstance(z0, tuple) and z.ndim > 1) or not 0 < z.numel() <= WIDEST or z.is_complex():
-        raise InputError(f"z0 must be one state: a single array of 1 to {WIDEST:,} real numbers.")
-    owner = getattr(field, "__self__", field)
-    weights = dict(owner.named_parameters()) if isinstance(owner, nn.Module) else {}
-    for name, weight in weights.items():
-        if not weight.isfinite().all():
-            raise InputError(f"The field's parameter {name!r} holds NaN or infinity. Train anew.")
-    if weights:
-        return z.to(next(iter(weights.values())))
-    return z if z.is_floating_point() else z.to(torch.get_default_dtype())
-
-
 @contextmanager
-def _restored(field: Any, device: torch.device) -> Iterator[dict[Any, Any]]:
-    """Undoes what calls do to the field's attributes, its tensors and torch's random numbers."""
-    attributes = [vars(module) for module in _modules(field)]
-    held = [value for each in attributes for value in each.values()]
-    dictionaries = [(d, dict(d)) for d in (*attributes, *held) if isinstance(d, dict)]
-    lists = [(items, list(items)) for items in held if isinstance(items, list)]
+def _restored(field: Model) -> Iterator[dict[Any, Any]]:
+    """Undoes what calls do to the field, and to any memory that they write."""
     originals: dict[Any, Any] = {}
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.no_grad():
+    with preserved(field.function):
         try:
             yield originals
         finally:
             for memory, original in originals.items():
                 memory.resize_(original.nbytes()).copy_(original)
-            for dictionary, entries in dictionaries:
-                dictionary.clear()
-                dictionary.update(entries)
-            for items, before in lists:
-                items[:] = before
 
 
-def _steps(field: Field, z0: Any, times: tuple[float, float]) -> list[Step]:
-    """The trace of the field, which must be the same at three different points."""
-    z = _state(field, z0)
+def _trace(field: Model, z: Tensor, times: tuple[float, float]) -> Traced:
+    """The trace of the field, which must be the same at several points."""
     shift = torch.arange(1, z.numel() + 1).sin().view(z.shape).to(z)
-    points = zip((times[0], sum(times) / 2, times[1]), (z, z + shift, z - 3 * shift), strict=True)
-    with _restored(field, z.device) as originals:
-        try:
-            first, *others = (trace(field, z.new_tensor(t), x, originals) for t, x in points)
-        except UnsupportedField:
-            raise
-        except Exception as error:
-            raise InputError(
-                f"field(t, z) must take a scalar t and a z of shape {tuple(z.shape)}, and return "
-                f"that shape, but: {' '.join(str(error).split())}"
-            ) from error
-    for other in others:
-        if name := first_difference(first, other):
+    traces = []
+    with _restored(field) as originals:
+        for place, distance in TRACED:
+            t = inside(times[0] + place * (times[1] - times[0]), *times, field.time_dtype)
+            time = torch.tensor(t, dtype=field.time_dtype, device=field.device)
+            try:
+                traces.append(trace(field.function, time, z + distance * shift, originals))
+            except Exception as error:
+                raise failure(error, t) from error
+    for other in traces[1:]:
+        if name := first_difference(traces[0], other):
             raise UnsupportedField(name, "it changes from one call of the field to the next")
-    return first
+    return traces[0], times
+
+
+def _traces(function: Field, z0: Any, times: tuple[float, float]) -> list[Traced]:
+    """The reader's own field, traced in evaluation mode, and as it is if that is different."""
+    start = initial_state(z0, WIDEST)
+    if start.is_tuple:
+        raise InputError(f"z0 must be one state: a single array of 1 to {WIDEST:,} real numbers.")
+    field = take_in_field(function, z0, start, times)
+    z, evaluated = start.state(field, start.values), None
+    try:
+        with field.running():
+            evaluated = _trace(field, z, times)
+        steady_outputs(field, start.probes_around(field, times))
+    except UnsteadyModel as reason:
+        drawn = [step.name for step in evaluated[0] if step.random] if evaluated else []
+        cause = str(reason).replace("The field", "it").rstrip(".")
+        raise UnsupportedField([*drawn, "forward"][0], cause) from None
+    gpus = [field.device] if field.device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), torch.set_grad_enabled(field.gradients):
+        as_it_is = _trace(field, z, times)
+    return [evaluated, as_it_is] if first_difference(evaluated[0], as_it_is[0]) else [evaluated]

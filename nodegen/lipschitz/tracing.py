@@ -29,6 +29,7 @@ METADATA = {
     *("is_complex", "is_cuda", "is_cpu", "is_nested", "is_sparse", "requires_grad"),
 }
 LEAVES_TORCH = "it takes a value of t or z out of torch, as a branch or a Python number does"
+COPIES_UNSEEN = "it makes a copy that cannot be followed. Take inference_mode off the field"
 BATCH_STATISTICS = "it uses the statistics of the batch. Call .eval() on the field first"
 
 
@@ -49,6 +50,7 @@ class Step:
     options: dict[str, Any]
     shape: torch.Size
     dtype: torch.dtype
+    random: bool = False
 
 
 def _tensors(tree: Any) -> list[Tensor]:
@@ -107,8 +109,11 @@ class Recorder(TorchDispatchMode):
         serials = self._serials_of(tensor).clone()
         return Operand(serials, values.masked_fill(serials != CONSTANT, 0))
 
-    def add(self, name: str, arguments: Any, options: Any, result: Tensor) -> None:
-        self.steps.append(Step(name, tuple(arguments), dict(options), result.shape, result.dtype))
+    def add(
+        self, name: str, arguments: Any, options: Any, result: Tensor, random: bool = False
+    ) -> None:
+        step = Step(name, tuple(arguments), dict(options), result.shape, result.dtype, random)
+        self.steps.append(step)
         fresh = torch.arange(self.count, self.count + result.numel(), device="cpu")
         self._serials_of(result).copy_(fresh.view(result.shape))
         self.count += result.numel()
@@ -141,6 +146,9 @@ class Recorder(TorchDispatchMode):
             result = operation(*arguments, **options)
             if any(view.dtype != varying[0].dtype or view.is_neg() for view in _tensors(result)):
                 raise self.refuse(name, "it reinterprets memory that depends on t or z")
+            # In inference mode, reshape and its like arrive whole, and may copy.
+            if not all(map(self.varies, _tensors(result))):
+                raise self.refuse(name, COPIES_UNSEEN)
             return result
         inputs = {key: value for key, value in options.items() if key not in ("out", "generator")}
         read = () if name in ("rand_like", "randn_like") else arguments
@@ -152,7 +160,7 @@ class Recorder(TorchDispatchMode):
         for position, output in enumerate(outputs.values()):
             if output.layout != torch.strided or output.is_quantized:
                 raise self.refuse(name, "its result is not an ordinary dense tensor")
-            self.add(f"{name}[{position}]" if position else name, positional, named, output)
+            self.add(f"{name}[{position}]" if position else name, positional, named, output, random)
         return result
 
     def _check_recordable(self, name: str, operation: Any, arguments: tuple[Any, ...]) -> None:
@@ -231,8 +239,8 @@ def trace(field: Callable[..., Any], t: Tensor, z: Tensor, originals: dict[Any, 
             raise recorder.refusal from None
     if not isinstance(result, Tensor):
         raise TypeError(f"it returned a {type(result).__name__}, not a tensor")
-    if result.numel() != z.numel():
-        raise TypeError(f"it returned shape {tuple(result.shape)}, not {tuple(z.shape)}")
+    if result.is_complex() or result.numel() != z.numel():
+        raise UnsupportedField("return", "it is not a real tensor of z's shape")
     return [*recorder.steps, Step("clone", (recorder.read(result),), {}, result.shape, z.dtype)]
 
 

@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,11 @@ class Rotation(nn.Module):
 
 def certify(field=rotation, z0=(0, 1), t=T, y=Y, **options):
     return certify_curve(field, z0, t, y, **{"span": (0, 10), "loss_cap": 2} | options)
+
+
+def unsplit(found):
+    """The figures that do not depend on the random split, which the rows' digits seed."""
+    return np.array([found.empirical_risk, *(bound.value for bound in found.bounds[1:4])])
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +102,7 @@ def test_a_model_on_the_gpu_stays_there(plain):
         {"field": lambda t, z: z[[1, 0, 2]] * torch.tensor([1, -1, 0]), "z0": [0, 1, 5]}
         | {"readout": [0, 1]},
         {"z0": [0, 0.5], "readout": lambda z: 2 * z},
+        {"field": lambda t, z: -rotation(t, z), "t": 10 - T, "span": (10, 0)},
         {"t": T + 1.7e9, "span": (1.7e9, 1.7e9 + 10)},
         {"field": lambda t, z: rotation(t, z) / 500, "t": 500 * T, "span": (0, 5000)},
         {
@@ -104,14 +111,17 @@ def test_a_model_on_the_gpu_stays_there(plain):
         },
     ],
 )
-def test_the_same_problem_in_another_form_gets_the_same_bound(arguments, plain):
-    assert certify(**arguments).risk_bound == pytest.approx(plain.risk_bound, rel=1e-4)
+def test_the_same_problem_in_another_form_gets_the_same_bounds(arguments, plain):
+    found = certify(**arguments)
+    assert unsplit(found) == pytest.approx(unsplit(plain), rel=1e-4)
+    assert found.risk_bound == pytest.approx(plain.risk_bound, rel=0.2)
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
 def test_the_bound_is_in_the_datas_units(unit, plain):
     found = certify(z0=(0, unit), y=unit * Y, loss_cap=2 * unit)
-    assert found.risk_bound == pytest.approx(unit * plain.risk_bound, rel=1e-4)
+    assert unsplit(found) / unit == pytest.approx(unsplit(plain), rel=1e-4)
+    assert found.risk_bound / unit == pytest.approx(plain.risk_bound, rel=0.2)
 
 
 def test_tied_whole_times_all_count():
@@ -137,7 +147,7 @@ def test_a_field_with_no_lipschitz_bound_loses_only_the_printed_bound(plain):
 def test_every_view_gives_the_guarantee_the_bounds_and_the_assumptions(plain):
     record = json.loads(plain.to_json())
     assert record["risk_bound"] == plain.risk_bound
-    assert float(plain.guarantee.split()[-1][:-1]) >= plain.risk_bound
+    assert float(re.search(r"at most (\S+)\.", plain.guarantee)[1]) >= plain.risk_bound
     for view in (" ".join(repr(plain).split()), plain._repr_html_(), plain.to_json()):
         for text in (plain.guarantee, "independent draws", *plain.to_frame().name):
             assert text in view
@@ -160,10 +170,24 @@ def diverged():
         ({"field": lambda z, t: -z}, r"must take \(t, z\)"),
         ({"field": lambda z: -z}, "must take a scalar t"),
         ({"field": lambda t, z: z[:1]}, r"shape, \(2,\), but returned \(1,\)"),
-        ({"field": lambda t, z: torch.randn(2)}, "different values"),
+        ({"field": lambda t, z: torch.randn(2)}, "random numbers"),
         ({"field": 3}, "function or a module"),
         ({"span": (0, 5)}, "outside span"),
-        ({"span": (10, 0)}, "t0 before t1"),
+        ({"span": (10, 10)}, "two different times"),
+        ({"z0": np.ones((50, 2))}, "batch of starts.*certify_trajectories"),
+        ({"t": np.c_[T, T]}, "holds series.*certify_trajectories"),
+        ({"t": [T[:5], T[:7]], "y": [Y[:5], Y[:7]]}, "holds series.*certify_trajectories"),
+        ({"y": np.stack([Y, Y, Y], 1)}, r"\(3, 2\).*certify_trajectories"),
+        ({"z0": np.ones((1, 2, 3)), "y": np.ones((300, 3, 2))}, r"\(1, 2, 3\).*\(3, 2\)"),
+        ({"y": np.ma.masked_greater(Y, 2)}, "y holds a masked value"),
+        ({"field": lambda t, z: (-z, z.sum())}, "returns a tuple"),
+        ({"field": lambda t, z: (-z, z)}, "returned a tuple"),
+        ({"field": lambda t, z: 1j * z}, "complex numbers"),
+        ({"field": lambda t, z: z * math.log(4 - t)}, r"failed at t = 4.*domain"),
+        ({"method": "rk45"}, "Did you mean 'rk4'"),
+        ({"method": "euler", "t": None, "y": None, "held_out": FRESH}, "step_size"),
+        ({"method": "euler", "options": {"step_size": 1e-9}}, "at most 500,000 steps"),
+        ({"field": lambda t, z: z * z, "method": "dopri5"}, "blows up"),
         ({"y": Y[:-1]}, "300 rows"),
         ({"y": Y[:, 0]}, "readout="),
         ({"held_out": (T, Y)}, "repeats the training rows"),
@@ -180,3 +204,12 @@ def test_a_mistake_is_named(arguments, cause, monkeypatch):
 def test_the_predictor_refuses_to_forecast(plain):
     with pytest.raises(InputError, match="outside span"):
         plain.predict([10.1])
+
+
+def test_the_headline_says_what_the_cap_hid():
+    y = np.r_[np.linspace(0, 0.5, 46), 10, 20, 30, 40]
+    rows = np.linspace(0, 10, 50), y
+    found = certify(lambda t, z: 0 * z, [0], None, None, held_out=rows, loss_cap=1)
+    assert (found.capped_rows, found.uncapped_error) == (4, pytest.approx(2.23))
+    assert re.search("4 of the 50 held-out rows.* 2.230", found.guarantee)
+    assert "cut" not in certify(lambda t, z: 0 * z, [0], *rows, loss_cap=41).guarantee

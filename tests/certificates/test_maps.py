@@ -80,16 +80,81 @@ def stiff():
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (lambda x: x + torch.randn_like(x), "different outputs"),
+        (lambda x: x + torch.randn_like(x), "random numbers"),
         (remembering(), "different outputs"),
-        (lambda x: x[:, 0], "must give 2 values"),
+        (lambda x: x[:, 0], r"shape, \(1, 2\), but gives \(1,\)"),
         (lambda x: torch.stack([x, x]), "last state"),
         (lambda x: x.log(), "NaN"),
         (nn.Linear(3, 2), r"shape \(1, 2\)"),
-        (stiff(), "row 0.*too stiff"),
+        (stiff(), "^On row 0 the model made over 500 calls.*too stiff"),
+        (lambda x: (torch.zeros(2), x), "returns a tuple.*Return only the prediction"),
+        (lambda x: (x[:, 0], x[:, 1]), "returns a tuple"),
+        (lambda x: {"path": x}, "returns a dict"),
+        (lambda x: torch.fft.fft(1j * x), "complex numbers"),
     ],
 )
 def test_a_mistake_is_named(model, cause, monkeypatch):
     monkeypatch.setattr(rowwise, "MOST_CALLS", 500)
     with pytest.raises(InputError, match=cause):
         certify(model)
+
+
+def test_axes_in_another_order_are_refused_with_both_shapes():
+    y = X[:, None, :] * np.array([1, 2, 3])[:, None]
+
+    def path(x):
+        return torch.stack([x, 2 * x, 3 * x])
+
+    assert certify(path, y=y).empirical_risk == pytest.approx(0)
+    with pytest.raises(InputError, match=r"\(1, 3, 2\), but gives \(1, 2, 3\)"):
+        certify(lambda x: path(x).permute(1, 2, 0), y=y)
+
+
+def test_an_input_may_be_missing_if_the_model_copes():
+    x = np.c_[X[:, 0], np.where(X[:, 1] > 0, np.nan, X[:, 1])]
+    for given in (x, np.ma.masked_array(np.nan_to_num(x, nan=99), np.isnan(x))):
+        found = certify(lambda x: x.nansum(1), given, np.nansum(x, 1))
+        assert found.empirical_risk == pytest.approx(0)
+    with pytest.raises(InputError, match="that row of x holds such a value"):
+        certify(lambda x: x.sum(1), x, X[:, 0])
+
+
+def test_predict_matches_a_frames_columns_by_name():
+    frame = pd.DataFrame(X, columns=["age", "dose"])
+    found = certify(lambda x: 2 * x, frame)
+    assert found.predict(frame[["dose", "age"]]) == pytest.approx(2 * X)
+    with pytest.raises(InputError, match="columns must be"):
+        found.predict(frame.rename(columns={"age": "height"}))
+
+
+def test_the_model_gets_the_kind_of_tensor_that_the_reader_gave():
+    class Scales(nn.Linear):
+        def forward(self, x):
+            return super().forward(x / 255 if x.dtype == torch.uint8 else x)
+
+    model, x = Scales(2, 2), torch.arange(80, dtype=torch.uint8).view(40, 2)
+    found = certify(model, x, model(x))
+    assert found.empirical_risk < 1e-6
+    with pytest.raises(InputError, match="whole numbers"):
+        found.predict([[0.5, 1]])
+    assert certify(lambda x: x / 2, x).predict([[0.5, 1]]).tolist() == [[0.25, 0.5]]
+
+
+def test_a_model_that_differs_under_vmap_runs_row_by_row():
+    def model(x):
+        try:
+            return x * (1 + (float(x.sum()) > -1e9))
+        except RuntimeError:
+            return x
+
+    assert certify(model).predict(X) == pytest.approx(2 * X)
+
+
+def test_later_training_never_changes_the_certified_predictor():
+    layer = nn.Linear(2, 2)
+    kept, wrapped = certify(layer), certify(lambda x: layer(x))
+    before = kept.predict(X)
+    nn.init.zeros_(layer.weight)
+    assert kept.predict(X) == pytest.approx(before)
+    with pytest.raises(InputError, match="changed since"):
+        wrapped.predict(X)

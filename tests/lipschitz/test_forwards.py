@@ -80,8 +80,8 @@ def remembers(self, t, z):
         lambda self, t, z: torch.full_like(z, 7 * t) * z,
         lambda self, t, z: 7 * torch.cat(z.chunk(2, -1)[::-1], -1),
         lambda self, t, z: 7 * z[..., [1, 0]].double(),
-        lambda self, t, z: F.dropout(3.5 * z, 0.5),
-        lambda self, t, z: 7 * z + torch.randn_like(z),
+        lambda self, t, z: F.dropout(3.5 * z, 0.5, self.training),
+        lambda self, t, z: z if self.training else 7 * z,
     ],
 )
 @pytest.mark.parametrize("z0", [[1, 2], np.ones((1, 2))])
@@ -94,7 +94,10 @@ def test_what_forward_adds_is_counted(body, z0):
     [
         (lambda self, t, z: self.layer(z**3), "pow"),
         (lambda self, t, z: z * z, "mul"),
-        (lambda self, t, z: z * torch.randn(2), "mul"),
+        (lambda self, t, z: z * torch.randn(2), "randn"),
+        (lambda self, t, z: z + torch.randn_like(z), "randn_like"),
+        (lambda self, t, z: F.dropout(z, 0.01), "bernoulli"),
+        (lambda self, t, z: z * (1 + (np.random.rand() < 1e-6)), "random numbers"),
         (lambda self, t, z: z / t, "div"),
         (lambda self, t, z: 1 / z, "reciprocal"),
         (lambda self, t, z: z.exp(), "exp"),
@@ -104,7 +107,7 @@ def test_what_forward_adds_is_counted(body, z0):
         (lambda self, t, z: F.threshold(z, 1, 0), "threshold"),
         (lambda self, t, z: F.softplus(z, threshold=1), "softplus"),
         (lambda self, t, z: F.layer_norm(z, (2,)), "layer_norm"),
-        (lambda self, t, z: F.batch_norm(z.expand(2, 2), None, None, training=True), "batch_norm"),
+        (lambda self, t, z: F.batch_norm(z[:, None], None, None, training=True), "batch_norm"),
         (lambda self, t, z: z * float(t), "item"),
         (lambda self, t, z: z * math.sin(t), "item"),
         (lambda self, t, z: z if t < 5 else 2 * z, "item"),
@@ -159,7 +162,8 @@ def test_it_works_where_gradients_are_off():
         (lambda t, z: z, [1], 3, "span"),
         (lambda t, z: z, [], (0, 1), "z0"),
         (lambda t, z: z, (torch.ones(2), torch.ones(2)), (0, 1), "single array"),
-        (lambda z, t: z, [1, 2], (0, 1), r"returned shape \(\)"),
+        (lambda z, t: z, [1, 2], (0, 1), r"must take \(t, z\)"),
+        (lambda t, z: z.T, np.ones((2, 3)), (0, 1), r"\(2, 3\), but returned \(3, 2\)"),
         (lambda t, z: (z, z), [1], (0, 1), "tuple"),
         (nn.Linear(2, 2), [1, 2], (0, 1), r"field\(t, z\)"),
         (lambda t, z: z * torch.tensor(math.nan), [1], (0, 1), "NaN"),
@@ -176,3 +180,16 @@ def test_a_weight_that_is_not_finite_is_named():
     nn.init.constant_(field.layer.weight, math.inf)
     with pytest.raises(InputError, match=r"layer\.weight"):
         lipschitz_bound(field, [1, 2])
+
+
+@pytest.mark.parametrize("threshold", [10, 1e9])
+@pytest.mark.parametrize(
+    "flatten", [lambda h: h.reshape(-1), lambda h: h.flatten(), lambda h: h.contiguous().view(-1)]
+)
+def test_a_copy_is_never_taken_for_a_view(flatten, threshold):
+    def field(t, z):
+        return flatten((100 * torch.relu(z - threshold)).T).view(2, 2)
+
+    assert lipschitz_bound(field, torch.zeros(2, 2)) == pytest.approx(100)
+    with pytest.raises(UnsupportedField, match="inference_mode"):
+        lipschitz_bound(torch.inference_mode()(field), torch.zeros(2, 2))

@@ -1,0 +1,97 @@
+"""The penalty is the logarithm of a true bound on the solution, and training can lower it."""
+
+import math
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torchdiffeq import odeint
+
+from nodegen import InputError, UnsupportedField, penalty, solution_bound
+
+
+class Field(nn.Module):
+    def __init__(self, body, inputs=3):
+        super().__init__()
+        torch.manual_seed(0)
+        self.first, self.second, self.body = nn.Linear(inputs, 5), nn.Linear(5, 3), body
+
+    def forward(self, t, z):
+        return self.body(self, t, z)
+
+
+def plain(self, t, z):
+    return self.second(self.first(z).tanh())
+
+
+def with_time(self, t, z):
+    return self.second(F.silu(self.first(torch.cat([z, torch.ones_like(z[:, :1]) * t], 1))))
+
+
+def test_it_is_solution_bound_where_the_layers_share_their_norms():
+    field = Field(plain)
+    for layer in (field.first, field.second):
+        nn.init.orthogonal_(layer.weight, 1.5)
+        layer.bias.data = 0.2 * F.normalize(layer.bias.data, dim=0)
+    starts = torch.tensor([[0, 1, 0], [3, 0, 4.0]])
+    bound = solution_bound(initial_norm=5, horizon=2, layers=2, weight_norm=1.5, bias_norm=0.2)
+    assert penalty(field, starts, span=(3, 1)).item() == pytest.approx(math.log(bound))
+
+
+def test_its_gradient_is_that_of_finite_differences():
+    field = Field(plain).double()
+
+    def of(weight, bias):
+        return penalty(lambda t, z: field.second(F.linear(z, weight, bias).relu()), z0)
+
+    z0 = torch.ones(3).double()
+    assert torch.autograd.gradcheck(of, (field.first.weight, field.first.bias))
+
+
+@pytest.mark.parametrize(
+    ("body", "inputs"),
+    [
+        (plain, 3),
+        (with_time, 4),
+        (lambda self, t, z: self.second(self.first(z).sigmoid()), 3),
+        (lambda self, t, z: F.softplus(plain(self, t, z)), 3),
+        (lambda self, t, z: F.leaky_relu(plain(self, t, z), 9.0, inplace=True), 3),
+    ],
+)
+def test_the_solution_stays_within_v(body, inputs):
+    # A short span late in time, from 0, leaves V little but the offset to be right about.
+    field, z0, t = Field(body, inputs), torch.zeros(1, 3), torch.linspace(20, 20.05, 5)
+    for layer in (field.first, field.second):
+        layer.bias.data *= 0.01
+    reached = odeint(field, z0, t).norm(dim=2).max()
+    assert reached <= penalty(field, z0, span=(20, 20.05)).exp() <= 2000 * reached
+
+
+def doubles_in_place(self, t, z):
+    h = self.first(z)
+    h[:, :2].mul_(50)
+    return self.second(h)
+
+
+@pytest.mark.parametrize(
+    ("body", "operation"),
+    [
+        (lambda self, t, z: 50 * plain(self, t, z), "mul"),
+        (lambda self, t, z: z + plain(self, t, z), "add"),
+        (lambda self, t, z: plain(self, t, z**3), "pow"),
+        (lambda self, t, z: plain(self, t, F.layer_norm(z, (3,))), "layer_norm"),
+        (lambda self, t, z: plain(self, t, z) if t < 5 else z, "bool"),
+        (lambda self, t, z: plain(self, t, F.dropout(z)), "dropout"),
+        (lambda self, t, z: self.second.bias[None], "return"),
+        (doubles_in_place, "mul"),
+    ],
+)
+def test_another_field_is_refused_by_name(body, operation):
+    with pytest.raises(UnsupportedField, match=f"'{operation}'"):
+        penalty(Field(body), torch.ones(1, 3))
+
+
+def test_it_is_never_a_constant():
+    with pytest.raises(InputError, match="would be a constant"):
+        penalty(Field(plain).requires_grad_(False), [1, 2, 3])
