@@ -218,6 +218,7 @@ def _scan(
         places = (np.arange(count) + shift) / count
         if (errors := _mismatches(problem, steps, places, scale, at_once)) is not None:
             break
+    assert errors is not None
     heights = np.pad(np.nan_to_num(errors, nan=np.inf), 1)
     peaks = find_peaks(heights, prominence=SUSPECT * tolerance)[0] - 1
     return problem.time(places[peaks]).tolist(), count
