@@ -5,24 +5,16 @@ the divergence of its velocity. Displacements keep their digits when a large bet
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
-from nodegen.errors import InputError
 from nodegen.meanfield import chebyshev
-from nodegen.meanfield.data import distinct_rows, finite_array, labels_for
+from nodegen.meanfield.data import distinct_rows, labels_for
 from nodegen.meanfield.network import Network
-from nodegen.settings.rules import Number
 
-TOLERANCE = Number(1e-10, 0.01)
-MOST_EVALUATIONS = 100_000
-MOST_STAGES = 200
 #: The rounding error of an output, for each unit of 1 + alpha + beta.
 ROUNDING = 64 * 2.0**-52
 
@@ -115,120 +107,8 @@ class Flow:
         ]
 
 
-@dataclass(frozen=True, eq=False)
-class Training:
-    """A network, or a stack of them, at the recorded times. The first time is 0."""
-
-    x: Tensor
-    times: np.ndarray
-    networks: list[Network]
-    #: The loss at each time, (times,) or (times, runs).
-    loss: Tensor
-    #: The loss at the start and after every step of the solver.
-    step_losses: Tensor
-    #: The log density ratio to the standard Gaussian at each particle, (times, L, M) and
-    #: (times, K), with the runs after the times. It assumes a standard Gaussian start.
-    encoder_log_ratio: Tensor
-    head_log_ratio: Tensor
-
-    def table(self) -> pd.DataFrame:
-        """One row for each run and time.
-
-        The columns are ``run``, ``alpha``, ``beta``, ``time`` and ``loss``; ``least_eigenvalue``
-        of G and ``head_eigenvalue``, the least of G2; ``drift``, the relative change of G in
-        Frobenius norm; ``shift``, the root mean square length of z_L - x; ``distance``, a bound
-        on how far either law has moved in W2, at any depth; ``encoder_kl`` and ``head_kl``. The
-        last two are means over the particles, so with few particles they can be negative.
-        """
-        start, frames = self.networks[0], []
-        first = start.gram(self.x).whole
-        for index, network in enumerate(self.networks):
-            gram = network.gram(self.x)
-            moved = network.features(self.x)[..., -1, :, :] - self.x
-            encoder = (network.encoder - start.encoder).square().sum(-1) @ start.encoder_mass
-            head = (network.head - start.head).square().sum(-1) @ start.head_mass
-            columns = {
-                "alpha": network.alpha,
-                "beta": network.beta,
-                "time": torch.full_like(network.beta, self.times[index]),
-                "loss": self.loss[index],
-                "least_eigenvalue": torch.linalg.eigvalsh(gram.whole)[..., 0],
-                "head_eigenvalue": torch.linalg.eigvalsh(gram.head)[..., 0],
-                "drift": (gram.whole - first).norm(dim=(-2, -1)) / first.norm(dim=(-2, -1)),
-                "shift": moved.square().sum(-1).mean(-1).sqrt(),
-                "distance": torch.maximum(encoder.amax(-1), head).sqrt(),
-                "encoder_kl": (self.encoder_log_ratio[index] @ start.encoder_mass).mean(-1),
-                "head_kl": self.head_log_ratio[index] @ start.head_mass,
-            }
-            values = torch.stack(list(columns.values()), dim=-1).reshape(-1, len(columns))
-            frames.append(pd.DataFrame(values.cpu().numpy(), columns=list(columns)))
-        rows = pd.concat(frames).rename_axis("run").reset_index()
-        return rows.sort_values(["run", "time"], ignore_index=True)
-
-
 def velocity(network: Network, x: Any, y: Any) -> tuple[Tensor, Tensor]:
     """d theta / dT and d omega / dT, shaped like ``network.encoder`` and ``network.head``."""
     flow = Flow(network, x, y)
     encoder, head = flow.split(flow.at(torch.zeros_like(flow.metric)).rate)
     return encoder[..., :-1], head[..., :-1]
-
-
-@torch.no_grad()
-def train(
-    network: Network,
-    x: Any,
-    y: Any,
-    times: Any,
-    *,
-    tolerance: float = 1e-5,
-    progress: Callable[[float], None] | None = None,
-) -> Training:
-    """Follow the gradient flow of encoder and head. The given network is left as it was.
-
-    A step that is too inaccurate, or that raises the loss beyond rounding, is taken again at a
-    smaller size. Stacked runs share their steps. The host waits for the device once a step.
-
-    Args:
-        network: The start: one network, or a ``stack``.
-        x: Distinct unit inputs, (n, d), or one set for each run.
-        y: Labels in [-1, 1], one for each input.
-        times: The time T = beta^2 t / n at which to stop, or several times to record.
-        tolerance: The error allowed in one step, relative to how far the particles have moved.
-        progress: Called with the share of the work that is done.
-    """
-    flow, tolerance = Flow(network, x, y), TOLERANCE.checked("tolerance", tolerance)
-    stops = np.union1d(finite_array(times, "times"), [0])
-    if stops[0] < 0:
-        raise InputError(f"times must be at least 0, but one is {stops[0]:g}.")
-    point = flow.at(torch.zeros_like(flow.metric))
-    stiffness = max(float(point.stiffness.max()), 1.0)
-    time, step, work = 0.0, math.sqrt(tolerance) / stiffness, 0
-    recorded, step_losses = [], [point.loss]
-    for stop in stops.tolist():
-        while time < stop:
-            longest = chebyshev.longest_step(MOST_STAGES, stiffness)
-            if work + (stops[-1] - time) / longest * MOST_STAGES > MOST_EVALUATIONS:
-                raise InputError(
-                    f"The flow is too stiff at T = {time:.3g} to reach {stops[-1]:g} in "
-                    f"{MOST_EVALUATIONS:,} evaluations. Stop earlier, or lower alpha / beta."
-                )
-            taken = min(step, longest, stop - time)
-            stages = chebyshev.stages_for(taken, stiffness)
-            new, report = flow.attempt(point, taken, stages)
-            error, rise, new_stiffness = report.tolist()
-            work += stages
-            factor = 0.85 * (tolerance / max(error, 1e-300)) ** (1 / 3)
-            if error <= tolerance and rise <= 0:
-                time = stop if taken == stop - time else time + taken
-                point, stiffness = new, max(new_stiffness, 1.0)
-                step_losses.append(point.loss)
-                step = min(taken * factor, 4 * step, longest)
-                if progress:
-                    progress(math.sqrt(time / stops[-1]))
-            else:
-                step = taken * (min(factor, 0.5) if factor > 0.1 else 0.1)
-        recorded.append((flow.network(point.state), point.loss, *flow.log_ratios(point.state)))
-    networks, *series = zip(*recorded, strict=True)
-    loss, encoder_ratio, head_ratio = map(torch.stack, series)
-    losses = torch.stack(step_losses)
-    return Training(flow.x, stops, list(networks), loss, losses, encoder_ratio, head_ratio)

@@ -1,7 +1,7 @@
 """Test risk against the number of rows, for labels from a teacher as in Theorem 2."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,20 @@ from scipy import stats
 
 from nodegen.errors import InputError
 from nodegen.meanfield.activations import activation_named
-from nodegen.meanfield.data import MOST_ROWS, POINTS, finite_array, sphere, unit_rows
-from nodegen.meanfield.flow import train
-from nodegen.meanfield.kernel import lazy_prediction
+from nodegen.meanfield.data import DIMENSION, MOST_ROWS, POINTS, finite_array, sphere, unit_rows
+from nodegen.meanfield.kernel import TIME, lazy_prediction
 from nodegen.meanfield.network import stack
-from nodegen.meanfield.starts import draw_network
+from nodegen.meanfield.progress import Report, evaluations_until, part_of
+from nodegen.meanfield.starts import COUNT, draw_network
+from nodegen.meanfield.training import train
 from nodegen.settings.rules import SEED, Several, Whole
 
 TEACHER_BIASES = (1.0, -1.0, 0.0)
 #: The risk only counts signs, so a loose solve is enough.
 TOLERANCE = 1e-3
-#: Rows times particles of the runs that train together.
+#: The most entries in the activations, the solver's states or the inputs of the runs in one stack.
 STACK_ENTRIES = 2**24
+SOLVER_COPIES = 20
 
 
 def teacher(x: Any, activation: str = "erf") -> np.ndarray:
@@ -56,7 +58,7 @@ def risk_sweep(
     test_rows: int = 4000,
     seed: int = 0,
     device: str = "auto",
-    progress: Callable[[float], None] | None = None,
+    progress: Report | None = None,
 ) -> pd.DataFrame:
     """Train on uniform inputs with the ``teacher``'s labels, at beta = sqrt(n), until ``time``.
 
@@ -73,17 +75,26 @@ def risk_sweep(
     test_rows = POINTS.checked("test_rows", test_rows)
     seeds = [(seed + repeat) % 2**32 for repeat in range(repeats)]
     shape: dict[str, Any] = {"depth": depth, "width": width, "heads": heads, "device": device}
-    starts = [draw_network(d, **shape, activation=activation, seed=each) for each in seeds]
-    records, done = [], 0
+    d, time = DIMENSION.checked("d", d), TIME.checked("time", time)
+    particles = COUNT.checked("depth", depth) * COUNT.checked("width", width)
+    particles += COUNT.checked("heads", heads)
+    # In passes of one row through the network. The stiffness is about n, and a test row needs
+    # only the forward third of a pass.
+    training_cost = {n: round(n * evaluations_until(time, n, TOLERANCE)) for n in sizes}
+    cost = {n: training_cost[n] + math.ceil(test_rows / 3) for n in sizes}
+    records, done, total = [], 0, repeats * sum(cost.values())
     for n in sizes:
-        together = max(STACK_ENTRIES // (n * (depth * width + heads)), 1)
+        entries = max(n * particles, SOLVER_COPIES * d * particles, d * (test_rows + n))
+        together = max(STACK_ENTRIES // entries, 1)
         for first in range(0, repeats, together):
             group = range(repeats)[first : first + together]
             points = np.stack([sphere(test_rows + n, d, seeds[repeat]) for repeat in group])
             test, x = np.split(points, [test_rows], axis=1)
             truth, y = np.split(teacher(points, activation), [test_rows], axis=1)
-            runs = stack(starts[k] for k in group).with_scales(alpha=alpha, beta=math.sqrt(n))
-            training = train(runs, x, y, time, tolerance=TOLERANCE)
+            starts = (draw_network(d, **shape, activation=activation, seed=seeds[k]) for k in group)
+            runs = stack(starts).with_scales(alpha=alpha, beta=math.sqrt(n))
+            report = part_of(progress, done, training_cost[n] * len(group), total)
+            training = train(runs, x, y, time, tolerance=TOLERANCE, progress=report)
             lazy = [lazy_prediction(*run, time, activation) for run in zip(x, y, test, strict=True)]
             columns = {
                 "n": n,
@@ -94,9 +105,9 @@ def risk_sweep(
                 "lazy_risk": zero_one_risk(lazy, truth),
             }
             records.append(pd.DataFrame(columns))
-            done += n * len(group)
+            done += cost[n] * len(group)
             if progress:
-                progress(done / (sum(sizes) * repeats))
+                progress(done / total)
     return pd.concat(records, ignore_index=True)
 
 

@@ -4,12 +4,13 @@ Each block has weights of its own. A block is a few tiny products, so the gradie
 in NumPy: at hundreds of blocks, automatic differentiation would spend its time on bookkeeping.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import expm
 
+from nodegen.errors import InputError
 from nodegen.settings.rules import SEED, Number, Whole
 
 #: The loss is the distance to the outcome, cut off here.
@@ -17,6 +18,10 @@ LOSS_CAP = 2.0
 TEST_ROWS = 4000
 #: The step size, in units of one over the largest curvature of the squared error at the start.
 STEP = 0.5
+#: The most activations that the gradient keeps at once, and the most weights of one network.
+KEPT_ENTRIES = MOST_WEIGHTS = 2**24
+#: A block's fixed cost in time, as a number of entries of the state.
+BLOCK_OVERHEAD = 1000
 
 
 def sample(
@@ -41,12 +46,21 @@ def predict(weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
 
 def gradient(weights: np.ndarray, inputs: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
     """H times the gradient of half the mean squared error, so that it has a limit in depth."""
+    size = max(KEPT_ENTRIES // (len(weights) * inputs.shape[1]), 1)
+    total = np.zeros_like(weights)
+    for first in range(0, len(inputs), size):
+        rows = slice(first, first + size)
+        total += _summed_gradient(weights, inputs[rows], outcomes[rows])
+    return total / len(inputs)
+
+
+def _summed_gradient(weights: np.ndarray, inputs: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
     steps = weights / len(weights)
     activations, state = [], inputs
     for step in steps:
         activations.append(np.tanh(state))
         state = state + activations[-1] @ step.T
-    adjoint = (state - outcomes) / len(inputs)
+    adjoint = state - outcomes
     slopes = []
     for step, activation in zip(steps[::-1], activations[::-1], strict=True):
         slopes.append(adjoint.T @ activation)
@@ -54,14 +68,14 @@ def gradient(weights: np.ndarray, inputs: np.ndarray, outcomes: np.ndarray) -> n
     return np.array(slopes[::-1])
 
 
-def train(inputs: np.ndarray, outcomes: np.ndarray, blocks: int, epochs: int) -> np.ndarray:
-    """The weights after ``epochs`` steps of full-batch gradient descent from zero."""
+def descend(inputs: np.ndarray, outcomes: np.ndarray, blocks: int) -> Iterator[np.ndarray]:
+    """The weights of full-batch gradient descent: zero, and then after each step."""
     rows, dimension = inputs.shape
     rate = STEP * rows / np.linalg.norm(inputs, 2) ** 2
     weights = np.zeros((blocks, dimension, dimension))
-    for _ in range(epochs):
-        weights -= rate * gradient(weights, inputs, outcomes)
-    return weights
+    while True:
+        yield weights
+        weights = weights - rate * gradient(weights, inputs, outcomes)
 
 
 def _risk(weights: np.ndarray, inputs: np.ndarray, outcomes: np.ndarray) -> float:
@@ -113,13 +127,25 @@ def resnet_trials(
     rows, noise = Whole(1, 100_000).checked("rows", rows), Number(0, 10).checked("noise", noise)
     epochs, trials = Whole(0).checked("epochs", epochs), Whole(1).checked("trials", trials)
     seed = SEED.checked("seed", seed)
-    records = []
-    done, total = 0, trials * sum(blocks * dimension for blocks, dimension in sizes)
+    if any(blocks * dimension**2 > MOST_WEIGHTS for blocks, dimension in sizes):
+        raise InputError(
+            f"A network has over {MOST_WEIGHTS:,} weights. Use fewer or thinner blocks."
+        )
+    # The forward pass, which is all that a risk needs, is about half of an epoch.
+    epoch_cost = {(h, d): 2 * h * (rows * d + BLOCK_OVERHEAD) for h, d in sizes}
+    risk_cost = {(h, d): h * (rows + TEST_ROWS) * d for h, d in sizes}
+    total = trials * sum(epochs * epoch_cost[size] + risk_cost[size] for size in sizes)
+    records, done, report = [], 0, progress or (lambda share: None)
     for trial in range(trials):
         for blocks, dimension in sizes:
             rng = np.random.default_rng(seed + trial)
             training = sample(rng, rows, dimension, noise)
-            weights = train(*training, blocks, epochs)
+            descent = descend(*training, blocks)
+            weights = next(descent)
+            for _ in range(epochs):
+                weights = next(descent)
+                done += epoch_cost[blocks, dimension]
+                report(done / total)
             train_loss = _risk(weights, *training)
             test_loss = _risk(weights, *sample(rng, TEST_ROWS, dimension, noise))
             records.append(
@@ -127,7 +153,6 @@ def resnet_trials(
                 | {"train_loss": train_loss, "test_loss": test_loss, "gap": test_loss - train_loss}
                 | _norms(weights)
             )
-            done += blocks * dimension
-            if progress:
-                progress(done / total)
+            done += risk_cost[blocks, dimension]
+            report(done / total)
     return pd.DataFrame(records)
