@@ -1,25 +1,73 @@
-"""Find named columns in a CSV file, and return their cells as text."""
+"""A column of cells as text, and the kinds of thing that one cell can hold."""
 
-import csv
-import io
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 
-from charset_normalizer import from_bytes
+import numpy as np
 
-from nodegen.errors import InputError, unknown_name
+from nodegen.errors import InputError
 
-MOST_BYTES = 200_000_000
-MOST_ROWS = 2_000_000
-#: The header must be among this many first lines.
-HEAD_LINES = 500
-DELIMITERS = (",", ";", "\t", "|", " ")
-EMPTY = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "--", "–", ".", "?"}
+EMPTY_WORDS = {"", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none"}
+SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+#: A cell of these alone, such as *** or ---, is empty too.
+FILLERS = "-–—*.?:_…"
+SPACES = "'’ \u00a0\u202f"
+
+
+def _spelling(mark: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{grouping}{SPACES}][0-9]{{3}})+"
+    return re.compile(
+        rf"[-+−]?(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    )
+
+
+#: How numbers are spelled, under each decimal mark.
+SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE = re.compile(
+    rf"(?i)(?:[a-z]{{3,9}},? )?(?:\d{{1,4}}[-/.:]\d|\d{{1,4}}(?:st|nd|rd|th)?[-/. ]*{MONTH}"
+    rf"|{MONTH}[-/., ]*\d|\d{{4}}[- ]?[qmw]\d|q[1-4][-/ ]\d)"
+)
+
+
+def is_empty(cell: str) -> bool:
+    word = cell.strip().lower()
+    return word in EMPTY_WORDS or word in SPREADSHEET_ERRORS or not word.strip(FILLERS)
+
+
+def empty_among(cells: Sequence[str]) -> set[str]:
+    """The distinct cells that are empty."""
+    # An empty cell ends in no digit, and looking at the cells' ends alone is much quicker.
+    text = np.frombuffer("\0".join(["", *cells, ""]).encode(errors="replace"), np.uint8)
+    ends = text[:-1][text[1:] == 0]
+    others = ((ends < ord("0")) | (ends > ord("9"))).tolist()
+    return set(filter(is_empty, set(compress(cells, others) if len(ends) == len(cells) else cells)))
+
+
+def is_number(cell: str) -> bool:
+    cell = cell.strip()
+    return bool(SPELLINGS["."].fullmatch(cell) or SPELLINGS[","].fullmatch(cell))
+
+
+def is_datum(cell: str) -> bool:
+    """Whether a cell is a number, or starts as a date or a time of day does."""
+    return is_number(cell) or bool(DATE.match(cell.strip()))
+
+
+def is_word(cell: str) -> bool:
+    return not is_datum(cell) and not is_empty(cell)
+
+
+def key(name: str) -> str:
+    """A name without what a user need not repeat: letter case, spacing and a comment's mark."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().strip().lstrip("#").split())
+
+
+def shortened(cell: str) -> str:
+    return cell if len(cell) <= 40 else f"{cell[:40]}…"
 
 
 @dataclass(frozen=True)
@@ -27,133 +75,30 @@ class Column:
     """One column's cells, with the line of the file that each came from."""
 
     name: str
+    #: Counted from 0.
+    place: int
     cells: list[str]
-    lines: list[int]
+    lines: np.ndarray
+    #: What ``lines`` counts: a file has lines, and a sheet or a DataFrame has rows.
+    unit: str = "line"
 
     def complaint(self, row: int, problem: str) -> InputError:
-        cell = self.cells[row]
-        shown = cell if len(cell) <= 40 else f"{cell[:40]}…"
-        return InputError(f"Line {self.lines[row]}, column {self.name!r}: {shown!r} {problem}")
+        return InputError(
+            f"{self.unit.title()} {self.lines[row]}, column {self.name!r}: "
+            f"{shortened(self.cells[row])!r} {problem}"
+        )
 
+    def holds(self, cells: Collection[str]) -> np.ndarray:
+        """For each row, whether its cell is one of ``cells``."""
+        if not cells:
+            return np.zeros(len(self.cells), bool)
+        return np.fromiter(map(set(cells).__contains__, self.cells), bool, len(self.cells))
 
-@dataclass(frozen=True)
-class Cells:
-    """The rows in which all the wanted columns are filled."""
+    def kept(self, rows: np.ndarray) -> "Column":
+        return replace(
+            self, cells=list(compress(self.cells, rows.tolist())), lines=self.lines[rows]
+        )
 
-    columns: list[Column]
-    delimiter: str
-    #: The number of rows left out because one of those columns was empty.
-    incomplete: int
-    #: The name of the column that is empty most often, if any is.
-    emptiest: str | None
-
-
-def _key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().lstrip("#").split())
-
-
-def _text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {str(path)!r}: {error.strerror}.") from None
-    if len(content) > MOST_BYTES:
-        raise InputError(f"The file is over {MOST_BYTES // 10**6} MB. Keep fewer rows or columns.")
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = str(from_bytes(content, cp_isolation=encodings, threshold=10).best() or "")
-    if not text.strip() or "\0" in text:
-        raise InputError(f"{str(path)!r} is empty, or is not text. Save the table as CSV.")
-    return text
-
-
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record that is not blank, with the line on which it starts."""
-    lines = io.StringIO(text, newline=None)
-    reader = csv.reader(
-        map(str.lstrip, lines) if delimiter == " " else lines,
-        delimiter=delimiter,
-        skipinitialspace=True,
-    )
-    line = 1
-    try:
-        for record in reader:
-            if "".join(record).strip():
-                yield line, record
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"Line {line} is not CSV: {error}. Look for an open quote.") from None
-
-
-def _header(text: str, wanted: Sequence[str]) -> tuple[str, int, list[str]]:
-    """The delimiter, line and names of the record that looks most like the header."""
-    head = "".join(islice(io.StringIO(text[:20_000_000], newline=None), HEAD_LINES))
-    keys = set(map(_key, wanted))
-    candidates = []
-    for delimiter in DELIMITERS:
-        try:
-            records = list(_records(head, delimiter))
-        except InputError:
-            continue
-        for index, (line, names) in enumerate(records):
-            found = len(keys & set(map(_key, names)))
-            below = [record for _, record in records[index + 1 : index + 4]]
-            # Titles may hold the names too, but have no rows of their own width beneath them.
-            fits = len(names) > 1 and all(len(record) == len(names) for record in below)
-            has_data = bool(below) and sum(bool(re.search(r"\d", cell)) for cell in below[0]) > 1
-            spaced = delimiter == " "
-            rank = (found == len(keys), fits and has_data, not spaced, found, len(names) > 1, -line)
-            if all(name.strip() for name in names[1:2]) or found:
-                candidates.append((rank, (delimiter, line, names)))
-    if not candidates:
-        raise InputError("The file has no header. Put the columns' names above the rows.")
-    return max(candidates, key=lambda candidate: candidate[0])[1]
-
-
-def _place(name: str, names: list[str]) -> int:
-    exact = [i for i, other in enumerate(names) if other == name.strip()]
-    places = exact or [i for i, other in enumerate(names) if _key(other) == _key(name)]
-    if not places:
-        shown = [other if other.isprintable() else repr(other) for other in names if other]
-        raise unknown_name("column", name, [other[:80] for other in shown[:300]])
-    if len(places) > 1:
-        raise InputError(f"{len(places)} columns are named {name!r}. Rename all but one.")
-    return places[0]
-
-
-def read_cells(path: Path, wanted: Sequence[str]) -> Cells:
-    """The cells of the ``wanted`` columns. Letter case and spacing in their names are free."""
-    text = _text(path)
-    delimiter, header_line, header = _header(text, wanted)
-    names = [name.strip() for name in header]
-    places = [_place(name, names) for name in wanted]
-    if len(set(places)) < len(places):
-        twice = next(names[place] for place in places if places.count(place) > 1)
-        raise InputError(f"The column {twice!r} is given twice. Use each column once.")
-    if text.count("\n") > MOST_ROWS + HEAD_LINES:
-        raise InputError(f"The file has over {MOST_ROWS:,} rows. Keep a random subset.")
-    cells: list[str] = []
-    lines: list[int] = []
-    incomplete = 0
-    gaps: Counter[str] = Counter()
-    for line, record in _records(text, delimiter):
-        if line <= header_line or record == header:
-            continue
-        if len(record) != len(names):
-            # Between spaces an empty cell leaves no mark, and shifts the cells after it.
-            shifted = delimiter == " " and len(record) > 1 and record[-1]
-            if shifted or "".join(record[len(names) :]).strip():
-                raise InputError(
-                    f"Line {line} has {len(record)} cells, but the header has {len(names)}. "
-                    f"Name every column, and quote cells that hold {delimiter!r}."
-                )
-            record += [""] * (len(names) - len(record))
-        row = [record[place].strip() for place in places]
-        if EMPTY.isdisjoint(map(str.lower, row)):
-            cells += row
-            lines.append(line)
-        else:
-            incomplete += 1
-            gaps.update(names[p] for p in places if record[p].strip().lower() in EMPTY)
-    columns = [Column(names[p], cells[i :: len(places)], lines) for i, p in enumerate(places)]
-    return Cells(columns, delimiter, incomplete, max(gaps, key=gaps.__getitem__, default=None))
+    def is_mostly_numbers(self) -> bool:
+        sample = [c for c in self.cells[:: len(self.cells) // 200 + 1] if not is_empty(c)]
+        return 2 * sum(map(is_number, sample)) > len(sample)

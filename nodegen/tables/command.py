@@ -3,13 +3,18 @@
 import argparse
 import csv
 import json
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 from nodegen.errors import InputError
 from nodegen.settings.rules import SEED
-from nodegen.tables.options import DATE_ORDER, DECIMAL, DELTA, LOSS_CAP
+from nodegen.tables import options
+from nodegen.tables.options import DELTA, LOSS_CAP
+
+#: The longest start of a page's name, in bytes. File systems allow 255 for the whole.
+LONGEST_STEM = 180
 
 
 def _names(text: str) -> list[str]:
@@ -18,27 +23,62 @@ def _names(text: str) -> list[str]:
     return [name for name in names if name.strip()]
 
 
+LISTED: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "COLUMN,..."}
+#: The options that settle how a file is read, under their names in ``read_table``.
+READING: dict[str, dict[str, Any]] = {
+    "missing": {"action": "append", "metavar": "VALUE", "help": "a code for a missing value"},
+    "not_missing": {"action": "append", "metavar": "VALUE", "help": "a value that is real data"},
+    "categories": LISTED | {"help": "inputs that are categories, though they hold numbers"},
+    "strip": {"action": "append", "metavar": "TEXT", "help": "a flag or unit beside numbers"},
+    "decimal": {"choices": options.DECIMAL.choices, "help": "if 1.234 is ambiguous"},
+    "date_order": {"choices": options.DATE_ORDER.choices, "help": "if 01/02/03 is ambiguous"},
+    "time_format": {"metavar": "PATTERN", "help": "a pattern such as %%Y%%j, or number"},
+    "wrap": {"choices": options.WRAP.choices, "help": "if the times pass midnight or New Year"},
+    "sheet": {"metavar": "NAME", "help": "the sheet of a workbook"},
+    "header": {"type": int, "metavar": "LINE", "help": "the line of the names, or 0 for none"},
+    "separator": {"choices": options.SEPARATOR.choices, "help": "what sets the cells apart"},
+    "skip_lines": {"action": "append", "metavar": "LINES", "help": "to leave out, as in 2,7-9,40-"},
+    "quotes": {"choices": options.QUOTES.choices, "help": "if a quote closes on a later line"},
+    "comments": {"choices": options.SKIP_OR_KEEP.choices, "help": "if rows start with #"},
+    "totals": {"choices": options.SKIP_OR_KEEP.choices, "help": "if a row may hold totals"},
+}
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="a CSV file whose columns have names")
+    add("file", metavar="FILE", help="a table as text, .gz or .xlsx, or - for standard input")
     kind = parser.add_mutually_exclusive_group(required=True)
-    kind.add_argument("--time", metavar="COLUMN", help="fit a curve against this column")
-    listed: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "COLUMN,..."}
-    kind.add_argument("--inputs", help="fit a map from these columns", **listed)
-    add("--values", required=True, help="the columns to predict", **listed)
-    add("--group", metavar="COLUMN", help="rows that agree in this column are one subject")
-    add("--independent", action="store_true", help="the rows are independent, though they repeat")
+    kind.add_argument(
+        "--time",
+        action="append",
+        metavar="COLUMN,...",
+        help="fit a curve against this column, or against several such as year,month",
+    )
+    kind.add_argument("--inputs", help="fit a map from these columns", **LISTED)
+    add("--values", required=True, help="the columns to predict, by name or position", **LISTED)
+    subjects = parser.add_mutually_exclusive_group().add_argument
+    subjects("--group", metavar="COLUMN", help="rows that agree in this column are one subject")
+    subjects("--independent", action="store_true", help="the rows are independent draws")
     add("--json", action="store_true", help="print the result as one JSON object")
     add("--out", type=Path, default="_build", metavar="DIR", help="for the page (default: _build)")
     add("--loss-cap", type=float, metavar="M", help="the most that one row's error counts")
     add("--delta", type=float, default=0.05, help="the chance of a false bound (default: 0.05)")
     add("--seed", type=int, default=0, help="for the split and the fit (default: 0)")
-    add("--decimal", choices=DECIMAL.choices, default="auto", help="if 1.234 is ambiguous")
-    add("--date-order", choices=DATE_ORDER.choices, default="auto", help="if 01/02/03 is ambiguous")
+    reading = parser.add_argument_group(
+        "reading the file", "Where a file has two readings, the command names the one to add."
+    )
+    for name, settings in READING.items():
+        reading.add_argument(f"--{name.replace('_', '-')}", **settings)
 
 
-def _unwritable(path: Path, error: OSError) -> InputError:
-    return InputError(f"Cannot write to {str(path)!r}: {error.strerror}. Give another --out.")
+def page_name(file: str, sheet: str | None = None) -> str:
+    """The page's name for a file such as ``co2.csv``, ``co2.csv.gz`` or ``-``."""
+    path = Path("stdin" if file == "-" else file)
+    stem = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+    if sheet:
+        stem += "-" + "".join(letter if letter.isalnum() else "-" for letter in sheet)
+    short = stem.encode(errors="replace")[:LONGEST_STEM].decode(errors="ignore")
+    return f"{short}-certificate.html"
 
 
 def run(args: argparse.Namespace) -> int:
@@ -54,14 +94,16 @@ def run(args: argparse.Namespace) -> int:
         inputs=args.inputs or (),
         values=args.values,
         group=args.group,
-        decimal=args.decimal,
-        date_order=args.date_order,
+        **{name: value for name in READING if (value := getattr(args, name)) is not None},
     )
     try:
         args.out.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=args.out).close()
     except OSError as error:
-        raise _unwritable(args.out, error) from None
+        raise InputError(
+            f"Cannot write to {str(args.out)!r}: {error.strerror}. Give another --out."
+        ) from None
+    from nodegen.build.output import write_keeping
     from nodegen.display import Progress
     from nodegen.tables import report
     from nodegen.tables.study import certify_table
@@ -71,14 +113,12 @@ def run(args: argparse.Namespace) -> int:
         loss_cap=args.loss_cap,
         delta=args.delta,
         seed=args.seed,
-        **({"independent": True} if args.independent else {}),
+        independent=args.independent,
         progress=Progress("Fitting and certifying"),
     )
-    page = args.out / f"{args.file.stem}-certificate.html"
-    try:
-        page.write_text(report.page(result), encoding="utf-8")
-    except OSError as error:
-        raise _unwritable(page, error) from None
+    page = args.out / page_name(args.file, args.sheet)
+    if kept := write_keeping(page, report.page(result)):
+        print(f"An earlier, different {page.name} is kept as {kept}", file=sys.stderr)
     if args.json:
         print(json.dumps(result.to_dict() | {"page": str(page)}, indent=2, allow_nan=False))
     else:

@@ -1,25 +1,105 @@
 """What a user may ask of a table. The command, the function and the chapter share these rules."""
 
-from collections.abc import Sequence
+import re
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
 
 from nodegen.errors import InputError
 from nodegen.settings.rules import Number, Several, Text
 
+MOST_BYTES = 200_000_000
+MOST_ROWS = 2_000_000
 MOST_INPUTS = 200
 MOST_VALUES = 20
+SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
 INPUTS = Several(Text(), 0, MOST_INPUTS)
 VALUES = Several(Text(), 1, MOST_VALUES)
+TIME = Several(Text(), 0, 6)
+CELLS = Several(Text(), 0, 1000, different=False)
 DECIMAL = Text(("auto", "point", "comma"))
-DATE_ORDER = Text(("auto", "dmy", "mdy", "ymd"))
+DATE_ORDER = Text(("auto", "dmy", "mdy", "ymd", "dm", "md", "my", "ym"))
+SEPARATOR = Text(("auto", *SEPARATORS))
+QUOTES = Text(("auto", "stray", "multiline"))
+SKIP_OR_KEEP = Text(("auto", "skip", "keep"))
+WRAP = Text(("auto", "yes", "no"))
 DELTA = Number(1e-12, 0.5)
 LOSS_CAP = Number(1e-100, 1e100)
 
 
-def checked_columns(
-    time: str | None, inputs: str | Sequence[str], values: str | Sequence[str]
-) -> tuple[list[str], list[str]]:
-    """The names of the columns that are given, and of those that are predicted."""
-    given = INPUTS.checked("inputs", inputs)
-    if bool(time) == bool(given):
+@dataclass(frozen=True)
+class Wanted:
+    """The columns that a user asks for, each by its name or its position."""
+
+    time: list[str]
+    inputs: list[str]
+    values: list[str]
+    #: One column, or none.
+    group: list[str]
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.time, *self.inputs, *self.values, *self.group]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A user's answers to the questions that a file can raise. ``read_table`` describes them."""
+
+    missing: list[str]
+    not_missing: list[str]
+    categories: list[str]
+    strip: list[str]
+    decimal: str
+    date_order: str
+    time_format: str | None
+    wrap: str
+    sheet: str | None
+    header: int | None
+    separator: str
+    skip_lines: list[range]
+    quotes: str
+    comments: str
+    totals: str
+
+
+def texts(given: Any) -> list[Any]:
+    """One value or several as a list, with numbers as their text."""
+    if given is None or (isinstance(given, str) and not given):
+        return []
+    listed = isinstance(given, Iterable) and not isinstance(given, str)
+    return [
+        str(item) if isinstance(item, Real) else item for item in (given if listed else [given])
+    ]
+
+
+def checked_columns(time: Any, inputs: Any, values: Any, group: Any) -> Wanted:
+    wanted = Wanted(
+        TIME.checked("time", texts(time)),
+        INPUTS.checked("inputs", texts(inputs)),
+        VALUES.checked("values", texts(values)),
+        Several(Text(), 0, 1).checked("group", texts(group)),
+    )
+    if bool(wanted.time) == bool(wanted.inputs):
         raise InputError("Give either a time column, for a curve, or input columns, for a map.")
-    return given or [Text().checked("time", time)], VALUES.checked("values", values)
+    return wanted
+
+
+def checked_lines(given: Any) -> list[range]:
+    """Lines such as ``2``, ``"5,7-9"`` or ``"40-"``, which runs to the end of the file."""
+    spans = []
+    for part in ",".join(CELLS.checked("skip_lines", texts(given))).replace(",", " ").split():
+        match = re.fullmatch(r"([0-9]{1,9})(-([0-9]{1,9})?)?", part)
+        last = match and int(match[3] or (10**9 if match[2] else match[1]))
+        if not match or not last or not 1 <= int(match[1]) <= last:
+            raise InputError(f"The lines to skip must be like 2,7-9,40-, but include {part!r}.")
+        spans.append(range(int(match[1]), last + 1))
+    return spans
+
+
+def typed(option: str, value: str) -> str:
+    """An option with its value, as a shell and argparse need it."""
+    like_an_option = value.startswith("-") and not re.fullmatch(r"-\d*\.?\d+", value)
+    return f"{option}{'=' if like_an_option else ' '}{shlex.quote(value)}"

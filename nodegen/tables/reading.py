@@ -1,141 +1,218 @@
-"""Read the columns of a CSV file that a fit needs."""
+"""Read the columns of a table that a fit needs, and account for every line."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nodegen.errors import InputError
-from nodegen.tables.account import ColumnRead, Reading
-from nodegen.tables.cells import read_cells
-from nodegen.tables.numbers import is_numeric, plain_numbers, to_floats
-from nodegen.tables.options import DATE_ORDER, DECIMAL, checked_columns
-from nodegen.tables.times import Times, numeric_times, written_times
+from nodegen.settings.rules import Text, Whole
+from nodegen.tables import categories as words
+from nodegen.tables import missing as gaps
+from nodegen.tables import options
+from nodegen.tables.account import ColumnRead, listed
+from nodegen.tables.cells import Column, shortened
+from nodegen.tables.gathering import Gathered, from_file, from_frame
+from nodegen.tables.names import place_of
+from nodegen.tables.numbers import check_size, read_numbers, stripped
+from nodegen.tables.options import CELLS, Answers, texts
+from nodegen.tables.sources import HEAD_LINES
+from nodegen.tables.table import Table
+from nodegen.tables.times import Times, how_read, read_times
+from nodegen.tables.totals import leave_out_totals, leave_out_unusable
+
+__all__ = ["Table", "read_table"]
 
 FEWEST_ROWS = 20
 
-
-@dataclass(frozen=True)
-class Table:
-    """The usable rows of a file, in its order and its units."""
-
-    #: The file's name.
-    source: str
-    #: The time column's name, or the input columns' names, as the file spells them.
-    input_names: tuple[str, ...]
-    value_names: tuple[str, ...]
-    #: A column for each input, or the one column of ``times.offsets``.
-    x: np.ndarray
-    y: np.ndarray
-    #: None for a map.
-    times: Times | None
-    #: The number of rows left out because a cell was empty.
-    incomplete_rows: int
-    group_name: str | None
-    #: A code from 0 for each row's group, which does not depend on the rows' order.
-    groups: np.ndarray | None
-    #: Such codes for the unused columns whose values repeat, with -1 for an empty cell.
-    other_columns: Mapping[str, np.ndarray]
-    #: The levels of each text input. In ``x`` it is one column of 0 and 1 for each level.
-    categories: Mapping[str, tuple[str, ...]]
-    reading: Reading
-
-    def encode(self, new: Any) -> np.ndarray:
-        """Times or inputs, as the file has them, as rows like those of ``x``."""
-        if isinstance(new, pd.DataFrame | Mapping):
-            new = np.column_stack([new[name] for name in self.input_names])
-        if self.times and isinstance(self.times.origin, np.datetime64):
-            dates = pd.to_datetime(np.ravel(new)).to_numpy()
-            return ((dates - self.times.origin) / np.timedelta64(1, "s"))[:, None]
-        rows = np.asarray(new, dtype=float).reshape(-1, self.x.shape[1])
-        return rows - self.times.origin if self.times else rows
+Columns = str | int | Sequence[str | int]
+Codes = str | float | Sequence[str | float]
 
 
 def read_table(
     file: str | Path | pd.DataFrame,
     *,
-    values: str | Sequence[str],
-    time: str | None = None,
-    inputs: str | Sequence[str] = (),
-    group: str | None = None,
-    missing: Any = (),
+    values: Columns,
+    time: Columns | None = None,
+    inputs: Columns = (),
+    group: str | int | None = None,
+    missing: Codes = (),
+    not_missing: Codes = (),
+    categories: Columns = (),
+    strip: str | Sequence[str] = (),
     decimal: str = "auto",
     date_order: str = "auto",
+    time_format: str | None = None,
+    wrap: str = "auto",
+    sheet: str | None = None,
+    header: int | None = None,
+    separator: str = "auto",
+    skip_lines: Columns = (),
+    quotes: str = "auto",
+    comments: str = "auto",
+    totals: str = "auto",
 ) -> Table:
-    """Read a CSV file, as a spreadsheet or a program saves it.
+    """Read a table, as a spreadsheet or a program saves it.
+
+    A column is given by its name, or by its position from 1. Where a file has two readings, the
+    error names the option that settles it: ``--date-order dmy`` is ``date_order="dmy"`` here.
 
     Args:
-        file: The file's path.
+        file: The path of a text, ``.gz`` or ``.xlsx`` file, ``"-"`` for standard input, or a
+            DataFrame. Its index counts as a column if it is named, or as ``index`` if it has dates.
         values: The columns to predict.
-        time: The time column, for a curve.
+        time: The time column, or several such as year and month, for a curve.
         inputs: The input columns, for a map. Give these or ``time``.
+        group: The column that says which rows belong to one subject.
+        missing: Values that stand for a missing one. ``"gas=-200"`` applies to one column.
+        not_missing: Values that are data, although they look missing.
+        categories: Inputs to take as categories, although they hold numbers.
+        strip: Flags or units to take from around numbers, such as ``"*"`` or ``"kg"``.
         decimal: ``point`` or ``comma``, for a file in which 1.234 is ambiguous.
-        date_order: ``dmy``, ``mdy`` or ``ymd``, for a file in which 01/02/03 is ambiguous.
+        date_order: ``dmy``, ``mdy`` or ``ymd`` for 01/02/03, and ``dm``, ``md``, ``my`` or ``ym``
+            for dates of two parts.
+        time_format: A pattern for ``strptime``, or ``number`` for times that are no dates.
+        wrap: ``yes`` or ``no``: whether times of day pass midnight, or days pass New Year.
+        sheet: The name of a workbook's sheet.
+        header: The line that has the columns' names, or 0 if there is none.
+        separator: ``comma``, ``semicolon``, ``tab``, ``bar`` or ``space``.
+        skip_lines: Lines to leave out, such as ``"2,7-9,40-"``.
+        quotes: ``stray`` or ``multiline``, for a quote that closes on a later line.
+        comments: ``skip`` or ``keep``, for rows that start with ``#``.
+        totals: ``skip`` or ``keep``, for rows that may be totals.
 
     Raises:
         InputError: The file cannot be read, is ambiguous, or lacks a column or enough rows.
     """
-    given, wanted = checked_columns(time, inputs, values)
-    decimal = DECIMAL.checked("decimal", decimal)
-    date_order = DATE_ORDER.checked("date_order", date_order)
-    with TemporaryDirectory() as folder:
-        if isinstance(file, pd.DataFrame):
-            file.to_csv(path := Path(folder, "DataFrame"), index=bool(file.index.name))
-        else:
-            path = Path(file).expanduser()
-        cells = read_cells(path, given + wanted + [group] * bool(group))  # type: ignore[list-item]
-        frame = pd.read_csv(
-            path, sep=cells.delimiter, dtype=str, on_bad_lines="skip", encoding_errors="replace"
-        )
-    grouped = cells.columns.pop() if group else None
-    others = {
-        name: pd.factorize(column, sort=True)[0]
-        for name, column in frame.items()
-        if name not in [*given, *wanted, group]
-        and len(column) == len(cells.columns[0].cells)
-        and column.duplicated().any()
-    }
-    first = cells.columns[0]
-    if len(first.cells) < FEWEST_ROWS:
-        others = f", and {cells.incomplete:,} with empty cells, most often in {cells.emptiest!r}"
+    wanted = options.checked_columns(time, inputs, values, group)
+    answers = Answers(
+        missing=CELLS.checked("missing", texts(missing)),
+        not_missing=CELLS.checked("not_missing", texts(not_missing)),
+        categories=CELLS.checked("categories", texts(categories)),
+        strip=CELLS.checked("strip", texts(strip)),
+        decimal=options.DECIMAL.checked("decimal", decimal),
+        date_order=options.DATE_ORDER.checked("date_order", date_order),
+        time_format=Text().checked("time_format", time_format) if time_format else None,
+        wrap=options.WRAP.checked("wrap", wrap),
+        sheet=None if sheet is None else str(sheet),
+        header=None if header is None else Whole(0, HEAD_LINES).checked("header", header),
+        separator=options.SEPARATOR.checked("separator", separator),
+        skip_lines=options.checked_lines(skip_lines),
+        quotes=options.QUOTES.checked("quotes", quotes),
+        comments=options.SKIP_OR_KEEP.checked("comments", comments),
+        totals=options.SKIP_OR_KEEP.checked("totals", totals),
+    )
+    if isinstance(file, pd.DataFrame):
+        rows = from_frame(file, wanted, answers)
+    elif isinstance(file, str | os.PathLike):
+        rows = from_file(os.fspath(file), wanted, answers)
+    else:
+        raise InputError(f"file must be a path or a DataFrame, but is a {type(file).__name__}.")
+    return _table(rows, _keep_usable(rows, answers), answers)
+
+
+def _check_count(rows: Gathered, emptiest: str) -> None:
+    if len(rows.lines) < FEWEST_ROWS:
+        counts = rows.ledger.counts
+        others = f", and {counts['empty_cell']:,} with empty cells, most often in {emptiest!r}"
+        coded = f", and {counts['missing_code']:,} with a missing-value code"
         raise InputError(
-            f"Too few rows: the file has {len(first.cells)} usable{others * bool(cells.emptiest)}. "
+            f"Too few rows: the table has {len(rows.lines)} usable"
+            f"{others * bool(counts['empty_cell'])}{coded * bool(counts['missing_code'])}. "
             f"A fit and its test need at least {FEWEST_ROWS}."
         )
-    dated = bool(time) and not is_numeric(first)
-    numeric = cells.columns[dated:]
-    plain = plain_numbers(numeric, cells.delimiter, decimal)
-    arrays = list(map(to_floats, numeric, plain))
-    times, x = None, arrays[: len(given)]
-    if time:
-        times = written_times(first, date_order) if dated else numeric_times(first, plain[0])
-        x = [times.offsets]
-    names = tuple(column.name for column in cells.columns)
+
+
+def _keep_usable(rows: Gathered, answers: Answers) -> dict[int, tuple[str, ...]]:
+    """Read the numbers, and leave out the rows that are no data. Returns the categories' levels."""
+    places = rows.places
+    stated = [place_of(name, rows.names, names_win=True) for name in answers.categories]
+    if not set(stated) <= set(places.inputs):
+        raise InputError("Only inputs can be categories. Name each of them in --inputs too.")
+    leave_out_unusable(rows)
+    for place in {*places.time, *places.inputs, *places.values} - set(stated):
+        rows.columns[place] = stripped(rows.columns[place], answers.strip)
+    if answers.strip:
+        flags = listed(list(map(repr, answers.strip)), 10)
+        rows.ledger.notes.append(f"Beside a number, {flags} counted for nothing.")
+    emptiest = gaps.leave_out_empty(rows, answers)
+    _check_count(rows, emptiest)
+    worded = [p for p in places.inputs if p in stated or words.holds_words(rows.columns[p])]
+    roles = {place: "input" for place in places.inputs if place not in worded}
+    if len(places.time) == 1 and _is_numeric_time(rows.columns[places.time[0]], answers):
+        roles[places.time[0]] = "time"
+    roles |= dict.fromkeys(places.values, "value")
+    numeric = [(rows.columns[place], role) for place, role in roles.items()]
+    rows.numbers = read_numbers(numeric, rows.delimiter, answers, rows.ledger.notes)
+    gaps.leave_out_coded(rows, answers)
+    for place, numbers in rows.numbers.items():
+        check_size(rows.columns[place], numbers)
+    leave_out_totals(rows, answers.totals)
+    _check_count(rows, emptiest)
+    gaps.check_codes(rows, answers)
+    return {place: words.levels_of(rows.columns[place], place in stated) for place in worded}
+
+
+def _is_numeric_time(column: Column, answers: Answers) -> bool:
+    return answers.time_format == "number" if answers.time_format else column.is_mostly_numbers()
+
+
+def _described(rows: Gathered, place: int, role: str, times: Times | None) -> ColumnRead:
+    """A column's first, last, lowest and highest value, as they were understood."""
+    column = rows.columns[place]
+    if role == "time" and times:
+        at = times.offsets
+        shown = [times.shown(offset) for offset in (at[0], at[-1], at.min(), at.max())]
+    elif role in ("input", "value"):
+        at = rows.numbers[place]
+        shown = [f"{number + 0:.12g}" for number in (at[0], at[-1], at.min(), at.max())]
+    else:
+        cells = column.cells
+        distinct = set(cells)
+        order = (lambda cell: (len(cell), cell)) if "".join(distinct).isdigit() else str
+        ends = (cells[0], cells[-1], min(distinct, key=order), max(distinct, key=order))
+        shown = list(map(shortened, ends))
+    return ColumnRead(column.name, role, place + 1, *shown)
+
+
+def _table(rows: Gathered, levels: dict[int, tuple[str, ...]], answers: Answers) -> Table:
+    places, columns, ledger = rows.places, rows.columns, rows.ledger
+    times, x = None, []
+    if places.time:
+        parts = [columns[place] for place in places.time]
+        times = read_times(parts, rows.numbers.get(places.time[0]), answers)
+        gaps.check_times(rows, times, answers)
+        ledger.notes.append(how_read(parts, times))
+        x.append(times.offsets)
+    words.check_width(len(rows.lines), list(levels.values()))
+    for place in places.inputs:
+        if known := levels.get(place):
+            x.append(words.indicators(words.level_codes(columns[place].cells, known), known))
+            shown = listed([repr(shortened(level)) for level in known], 12)
+            ledger.notes.append(f"{columns[place].name!r} was read as the categories {shown}.")
+        else:
+            x.append(rows.numbers[place])
+    group = columns[places.group[0]] if places.group else None
+    roles = [
+        *((place, "time") for place in places.time),
+        *((place, "category" if place in levels else "input") for place in places.inputs),
+        *((place, "value") for place in places.values),
+        *((place, "group") for place in places.group),
+    ]
+    ledger.add("used", rows.lines)
     return Table(
-        source=path.name,
-        input_names=names[: len(given)],
-        value_names=names[len(given) :],
-        x=np.column_stack(x),
-        y=np.column_stack(arrays[-len(wanted) :]),
+        source=rows.source,
+        input_names=tuple(columns[place].name for place in places.time + places.inputs),
+        value_names=tuple(columns[place].name for place in places.values),
+        x=np.column_stack(x).astype(float, copy=False),
+        y=np.column_stack([rows.numbers[place] for place in places.values]),
         times=times,
-        incomplete_rows=cells.incomplete,
-        group_name=grouped.name if grouped else None,
-        groups=np.unique(grouped.cells, return_inverse=True)[1] if grouped else None,
-        other_columns=others,
-        categories={},
-        reading=Reading(
-            len(first.cells) + cells.incomplete + 1,
-            {"used": len(first.cells), "header": 1, "empty cell": cells.incomplete},
-            tuple(
-                ColumnRead(
-                    c.name, "input", i + 1, c.cells[0], c.cells[-1], min(c.cells), max(c.cells)
-                )
-                for i, c in enumerate(cells.columns)
-            ),
-            (),
-        ),
+        incomplete_rows=ledger.counts["empty_cell"] + ledger.counts["missing_code"],
+        group_name=group.name if group else None,
+        groups=pd.factorize(np.array(group.cells, dtype=object), sort=True)[0] if group else None,
+        other_columns=rows.repeating_columns(),
+        categories={columns[place].name: known for place, known in levels.items()},
+        reading=ledger.closed([_described(rows, place, role, times) for place, role in roles]),
     )

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nodegen import InputError
-from nodegen.tables import cells, read_table
+from nodegen.tables import read_table, sources
 
 DAYS = pd.date_range("2020-12-20", periods=24, freq="2D")
 LEVELS = 1200.25 - 100.5 * np.arange(24)
@@ -133,7 +133,7 @@ def test_an_ambiguous_number_needs_an_option(read):
         (PLAIN.replace("1099.75", "1099,75"), {}, "Line 3 has 3 cells"),
         (PLAIN.replace("2020-12-22", "2020-13-22"), {}, "Line 3.*'2020-13-22'"),
         (PLAIN.replace("-", "").replace("20201222", "20201232"), {}, "Line 3.*'20201232'"),
-        (PLAIN + "Total,5\n", {}, "Line 26.*'Total'"),
+        (PLAIN + "Soon,5\n", {}, "Line 26.*'Soon'"),
         (PLAIN[:100], {}, "Too few rows"),
         (with_columns(DAYS, None), {}, "24 with empty cells, most often in 'level'"),
         ("", {}, "empty"),
@@ -148,7 +148,7 @@ def test_a_refusal_names_its_cause(read, content, options, cause):
 
 @pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_ROWS"])
 def test_a_file_past_a_limit_is_refused(read, monkeypatch, limit):
-    monkeypatch.setattr(cells, limit, 100)
+    monkeypatch.setattr(sources, limit, 100)
     with pytest.raises(InputError, match="over"):
         read(with_columns(range(1000), 1))
 

@@ -1,0 +1,64 @@
+"""Inputs that hold words, as one column of 0 and 1 for each word."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from nodegen.errors import InputError
+from nodegen.tables.cells import Column, is_number
+from nodegen.tables.options import typed
+
+MOST_LEVELS = 50
+#: The most numbers that the columns of 0 and 1 may hold together.
+MOST_INDICATORS = 100_000_000
+#: Cells such as 1st or 18-24 are categories if there are this few. More may be measurements.
+FEW_LEVELS = 10
+
+
+def _level(cell: str) -> str:
+    return cell.title() if cell.lower() in ("true", "false") else cell
+
+
+def holds_words(column: Column) -> bool:
+    """Whether a column is plainly one of categories. A single bare number makes it none."""
+    if any(map(is_number, column.cells[:100])):
+        return False
+    distinct = set(column.cells)
+    like_numbers = sum(cell.lstrip("-+−$€£¥<>~. ")[:1].isdigit() for cell in distinct)
+    return like_numbers <= FEW_LEVELS and not any(map(is_number, distinct))
+
+
+def levels_of(column: Column, is_stated: bool) -> tuple[str, ...]:
+    levels = tuple(sorted(set(map(_level, set(column.cells)))))
+    as_group = f"Leave it out, or give it as {typed('--group', column.name)} if it names subjects"
+    if len(levels) > MOST_LEVELS:
+        raise InputError(
+            f"The input {column.name!r} holds {len(levels):,} different texts, and a column of "
+            f"categories may have {MOST_LEVELS}. {as_group}."
+        )
+    if 2 * len(levels) > len(column.cells) and not is_stated:
+        raise InputError(
+            f"The input {column.name!r} holds text that hardly repeats, such as "
+            f"{column.cells[0][:40]!r}. {as_group}, or add {typed('--categories', column.name)}."
+        )
+    return levels
+
+
+def check_width(rows: int, levels: Sequence[Sequence[str]]) -> None:
+    if rows * (count := sum(map(len, levels))) > MOST_INDICATORS:
+        raise InputError(
+            f"{rows:,} rows times {count:,} categories is over {MOST_INDICATORS:,}. "
+            "Keep fewer rows, or fewer text columns."
+        )
+
+
+def level_codes(cells: Sequence[str], levels: Sequence[str]) -> np.ndarray:
+    """Each cell's place among ``levels``, or -1."""
+    places = {level: place for place, level in enumerate(levels)}
+    codes, distinct = pd.factorize(np.array(cells, dtype=object))
+    return np.array([places.get(_level(cell), -1) for cell in distinct], dtype=int)[codes]
+
+
+def indicators(codes: np.ndarray, levels: Sequence[str]) -> np.ndarray:
+    return codes[:, None] == np.arange(len(levels))

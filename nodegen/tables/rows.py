@@ -1,0 +1,220 @@
+"""Sort every line of a file into a row of the table, or a reason why it is none."""
+
+import re
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+
+from nodegen.errors import InputError
+from nodegen.tables.account import Ledger
+from nodegen.tables.cells import is_datum, is_empty, is_number, is_word, key
+from nodegen.tables.head import is_comment
+from nodegen.tables.layout import BY_POSITION, Layout
+from nodegen.tables.options import SEPARATORS, Answers
+from nodegen.tables.records import Block, blocks, unquoted
+from nodegen.tables.sources import Source
+
+MOST_UNIT_ROWS = 4
+#: Cells that start as numbers do, each ended by a line feed.
+ALL_NUMBERS = re.compile(r"(?:[-+−]?[.,]?[0-9][-+0-9.,eE ]*+\n)*+")
+ONE_NUMBER = re.compile(r"[-+−]?[.,]?[0-9][-+0-9.,eE ]*")
+
+Rows = tuple[Sequence[int], list[list[str]]]
+
+
+class Sorter:
+    """Takes a file's records in order, and keeps the rows, each as wide as the header."""
+
+    def __init__(self, layout: Layout, answers: Answers, ledger: Ledger) -> None:
+        self.layout, self.answers, self.ledger = layout, answers, ledger
+        self.delimiter, self.width = layout.head.delimiter, len(layout.names)
+        self.wanted, self.values = layout.places.columns, layout.places.values
+        #: The header and the rows of units, which joined files repeat.
+        self.headings: dict[tuple[str, ...], str] = {}
+        self.header = layout.header.cells if layout.header else []
+        self.headings[self._heading(self.header)] = "header"
+        self.row_count = 0
+        #: Lines of words since the last row. They are a footer, unless another row follows.
+        self.footer: list[int] = []
+        self.marked: list[int] = []
+        self.short: list[int] = []
+        self.remarks: list[int] = []
+        #: Each row's count of cells, and whether its last one is filled.
+        self.shapes: set[tuple[int, bool]] = set()
+
+    @staticmethod
+    def _heading(record: list[str]) -> tuple[str, ...]:
+        return tuple(key(cell.lstrip("\ufeff")) for cell in record if cell.strip())
+
+    def _is_like_a_row(self, cells: list[str]) -> bool:
+        return (
+            len(cells) > max(self.values)
+            and all(is_number(cells[place]) or is_empty(cells[place]) for place in self.values)
+            and self._has_data(cells)
+        )
+
+    def _has_data(self, cells: list[str]) -> bool:
+        return any(is_datum(cells[place]) for place in self.wanted if place < len(cells))
+
+    def _is_plain(self, block: Block) -> bool:
+        """Whether every record is surely a row, which is quick to tell of them all at once."""
+        records, first, last = block.records, block.starts[0], block.starts[-1]
+        return (
+            self.row_count > 0
+            and not block.spanning
+            and not any(
+                span.start <= last and first < span.stop for span in self.answers.skip_lines
+            )
+            and set(map(len, records)) == {self.width}
+            and self.header not in records
+            and "#" not in "".join(map(itemgetter(0), records))
+            and bool(ALL_NUMBERS.fullmatch("\n".join([r[self.values[0]] for r in records]) + "\n"))
+        )
+
+    def _check_quote(self, line: int, lines: list[str]) -> None:
+        rows = sum(self._is_like_a_row(unquoted(each, self.delimiter)) for each in lines)
+        if rows > 1 and self.answers.quotes == "auto":
+            raise InputError(
+                f"Line {line} opens a quote that closes on line {line + len(lines) - 1}, and so "
+                "holds lines that look like rows. Add --quotes stray to read each line as a row, "
+                "or --quotes multiline if it is one cell."
+            )
+
+    def _is_comment(self, line: int, record: list[str]) -> bool:
+        if not is_comment(record):
+            return False
+        if len(record) != self.width or not self._is_like_a_row(record):
+            return True
+        if self.answers.comments == "auto":
+            self.marked.append(line)
+        return self.answers.comments == "skip"
+
+    def _fate(self, line: int, record: list[str]) -> str | None:
+        """Why a record is no row. None if it is one."""
+        if any(line in span for span in self.answers.skip_lines):
+            return "skipped"
+        if not any(map(str.strip, record)):
+            return "blank"
+        if line < self.layout.first_line:
+            if self.layout.header and line == self.layout.header.line:
+                return "header"
+            return "comment" if is_comment(record) else "title"
+        if record == self.header:
+            return "header"
+        if self._is_comment(line, record):
+            return "comment"
+        if len(record) == self.width and ONE_NUMBER.fullmatch(record[self.values[0]]):
+            return None
+        if len(record) < self.width and self._has_another_separator(line, record):
+            return None
+        if self._has_data(record):
+            return None
+        if fate := self.headings.get(self._heading(record)):
+            return fate
+        filled = [cell for cell in record if cell.strip()]
+        has_words = any(is_word(record[place]) for place in self.values if place < len(record))
+        if len(filled) == 1 and not is_datum(filled[0]):
+            is_label = len(record) == self.width and self.layout.places.inputs and not has_words
+            return None if is_label else "note"
+        is_first = not self.row_count and len(self.headings) <= MOST_UNIT_ROWS
+        if is_first and (has_words or not any(map(is_datum, filled))):
+            is_gap = not has_words and self.layout.places.inputs and len(record) == self.width
+            if not is_gap:
+                self.headings[self._heading(record)] = "units"
+                return "units"
+        if has_words and self.row_count:
+            self.footer.append(line)
+            return "note"
+        is_prose = self.delimiter == " " and len(record) != self.width
+        return "note" if is_prose and not any(map(is_datum, filled)) else None
+
+    def _has_another_separator(self, line: int, record: list[str]) -> bool:
+        """Splits a record in which spaces stand for tabs, and refuses any other mixture."""
+        text = self.delimiter.join(record)
+        for name, other in SEPARATORS.items():
+            if other == self.delimiter or other not in text:
+                continue
+            cells = unquoted(text, other)
+            if len(cells) == self.width and self._is_like_a_row(cells):
+                if (self.delimiter, other) == ("\t", " ") and self.layout.head.conforms(cells):
+                    record[:] = cells
+                    return True
+                if len(record) == 1 and self.layout.head.conforms(cells):
+                    raise InputError(
+                        f"Line {line} has a {name} between its cells, unlike the header. "
+                        f"Use one separator throughout, or add --skip-lines {line}."
+                    )
+        return False
+
+    def _fitted(self, line: int, record: list[str]) -> list[str]:
+        """A row of another width as one of the header's, if no cell can have shifted."""
+        extra = [cell for cell in record[self.width :] if cell.strip()]
+        if self.delimiter == " ":
+            # Between spaces an empty cell leaves no mark, and shifts the cells after it.
+            absent = self.layout.head.holds_data[len(record) : self.width]
+            sound = not any(absent) and self.layout.head.conforms(record[: self.width])
+            if not sound or (extra and is_datum(extra[0])):
+                raise InputError(
+                    f"Line {line} has {len(record)} cells between spaces, but the table has "
+                    f"{self.width} columns. Write NA in an empty cell, quote a cell that holds a "
+                    f"space, or add --skip-lines {line}."
+                )
+            self.remarks += [line] * bool(extra)
+        elif extra:
+            remedy = f"Name every column, and quote cells that hold {self.delimiter!r}"
+            if not self.row_count:
+                remedy += f". Or add --header 0. {BY_POSITION}, then"
+            raise InputError(
+                f"Line {line} has {len(record)} cells, but the "
+                f"{'header has' if self.header else 'other rows have'} {self.width}. {remedy}."
+            )
+        elif len(record) < self.width:
+            self.short.append(line)
+        return (record + [""] * self.width)[: self.width]
+
+    def _refuse_footer(self) -> None:
+        if self.footer:
+            line = self.footer[0]
+            raise InputError(
+                f"{self.ledger.unit.title()} {line} has words where the rows around it have "
+                f"numbers. Add --skip-lines {line} if it is a remark, or --skip-lines {line}- if "
+                "another table starts there."
+            )
+
+    def rows(self, block: Block) -> Rows:
+        if self._is_plain(block):
+            self._refuse_footer()
+            self.row_count += len(block.records)
+            lasts = set(map(bool, map(itemgetter(-1), block.records)))
+            self.shapes |= {(self.width, last) for last in lasts}
+            return block.starts, block.records
+        lines, rows = [], []
+        for line, record in zip(block.starts, block.records, strict=True):
+            fate = self._fate(line, record)
+            if spanned := block.spanning.get(line):
+                self._check_quote(line, spanned)
+                self.ledger.add("continued", range(line + 1, line + len(spanned)))
+            if fate:
+                self.ledger.add(fate, [line])
+                continue
+            self._refuse_footer()
+            self.shapes.add((len(record), bool(record[-1])))
+            rows.append(record if len(record) == self.width else self._fitted(line, record))
+            lines.append(line)
+            self.row_count += 1
+        return lines, rows
+
+    def read(self, source: Source) -> Iterator[Rows]:
+        """The file's rows with their lines, some at a time."""
+        stray_quotes = []
+        for block in blocks(source.open(), self.delimiter, self.answers.quotes):
+            stray_quotes += block.stray_quotes
+            yield self.rows(block)
+        if 0 < len(self.marked) < self.row_count:
+            raise InputError(
+                f"{self.ledger.unit.title()} {self.marked[0]} starts with #, but looks like a row. "
+                "Add --comments skip to leave out such lines, or --comments keep if they are data."
+            )
+        note = self.ledger.note_lines
+        note(stray_quotes, "a quote is left open, and was read as plain text.")
+        note(self.short, "there are too few cells, and the last columns were taken to be empty.")
+        note(self.remarks, "the words after the last column were ignored.")
