@@ -10,6 +10,7 @@ import loky
 from nbformat import NotebookNode
 from tqdm import tqdm
 
+from nodegen.build import layout
 from nodegen.build.book import Job
 from nodegen.build.kernel import Execution
 
@@ -61,6 +62,8 @@ def run_jobs(jobs: Sequence[Job], finished: Callable[[Job, NotebookNode], None])
                 finished(run.job, notebook)
                 took = tqdm.format_interval(notebook.metadata.papermill.duration)
                 report(f"[{len(runs) - len(pending)}/{len(runs)}] {run.name} ran in {took}")
+                for notice in layout.records(notebook, "notice"):
+                    report(f"{run.name}: {notice}")
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         for run in pending.values():

@@ -112,3 +112,18 @@ def test_a_chapter_imports_what_its_caller_does_from_the_working_folder(tiny_boo
     tiny_book.chapter("demo", "import beside_the_caller")
     done = subprocess.run([sys.executable, "-m", "nodegen", "run", "demo"], capture_output=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_chapters_notices_and_warnings_reach_the_terminal(tiny_book, capsys):
+    notice = "from nodegen.display import say\nsay('On the page.', notice='All diverged.')"
+    tiny_book.chapter("index", notice, "import warnings; warnings.warn('Care' + 'ful')")
+    assert main(["run", "index"]) == 0
+    shown = capsys.readouterr().err
+    assert "index: All diverged.\n" in shown
+    assert "Careful" in shown
+
+
+def test_a_worker_that_was_killed_is_one_line(tiny_book, capsys):
+    tiny_book.chapter("index", "from nodegen.errors import BuildError\nraise BuildError('Killed.')")
+    assert main(["run", "index"]) == 1
+    assert capsys.readouterr().err.endswith("nodegen: Chapter index failed in cell 2: Killed.\n")
