@@ -3,7 +3,7 @@
 import ast
 from typing import Any
 
-from nodegen import settings
+from nodegen import devices, settings
 from nodegen.display.text import as_text, say
 from nodegen.errors import InputError
 
@@ -23,7 +23,12 @@ def _injected_names(namespace: dict[str, Any]) -> list[str]:
 
 
 def use_parameters(chapter: str, namespace: dict[str, Any]) -> None:
-    """Check the parameters of ``chapter`` in ``namespace``, its ``globals()``, and show them."""
+    """Check the parameters of ``chapter`` in ``namespace``, its ``globals()``, and show them.
+
+    It also readies torch for this machine, as a warning would fail the build.
+    """
+    devices.ignore_driver_warning()
+    devices.keep_to_cpu_quota()
     declared = settings.of_chapter(chapter)
     if declared is None:
         raise InputError(f"Chapter {chapter!r} has no settings: add nodegen/settings/{chapter}.py.")

@@ -29,8 +29,9 @@ class Progress:
             min(share, 1),
             1,
             now - self.started,
-            prefix=self.label,
-            bar_format="{desc}: {percentage:.0f}% in {elapsed}, {remaining} left",
+            # Rounded down, so that 100% means done.
+            prefix=f"{self.label}: {int(100 * min(share, 1))}%",
+            bar_format="{desc} in {elapsed}, {remaining} left",
         )
         if not hasattr(get_ipython(), "kernel"):
             print(f"\r{line}  ", end="\n" if share >= 1 else "", file=sys.stderr, flush=True)

@@ -11,6 +11,9 @@
   the natural logarithm of V.
 - ``diverged`` marks a trial that had to be stopped, and ``failure`` says when and why. Its losses
   and ``solver_error`` are NaN, and its norms are those it had then.
+- ``device`` is where it ran. ``experiment``, ``rows``, ``test_rows``, ``large_test_rows``,
+  ``epochs``, ``learning_rate`` and the experiment's own ``scale_rate``, ``reading`` or
+  ``penalise`` are the arguments that made it.
 """
 
 from nodegen.experiments.figures import lipschitz_penalty, solution_penalty, width

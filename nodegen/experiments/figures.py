@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, NamedTuple, Unpack
 
 import pandas as pd
 import torch
@@ -11,11 +11,11 @@ from nodegen.experiments import samples
 from nodegen.experiments.sweeps import Options, Points, sweep
 from nodegen.experiments.trials import Setting
 from nodegen.settings import experiments as rules
+from nodegen.settings.experiments import CIRCLE_FIELD
 from nodegen.settings.rules import Flag, Text
 from nodegen.training import norms
 from nodegen.training.architecture import Architecture
 
-CIRCLE_FIELD = (2, 100, 100, 100, 2)
 ROWS_THAT_FILL_A_CORE = 1500
 READINGS = {
     "map": (Architecture(CIRCLE_FIELD), samples.circle_as_map),
@@ -38,10 +38,18 @@ LIPSCHITZ_PENALTIES = {
 }
 
 
-def _sizes(
-    rows: int, test_rows: int, epochs: int, learning_rate: float
-) -> tuple[int, int, int, float]:
-    return (
+class _Sizes(NamedTuple):
+    rows: int
+    test_rows: int
+    epochs: int
+    learning_rate: float
+
+    def recorded(self, experiment: str, **others: Any) -> dict[str, Any]:
+        return {"experiment": experiment, **self._asdict(), **others}
+
+
+def _sizes(rows: int, test_rows: int, epochs: int, learning_rate: float) -> _Sizes:
+    return _Sizes(
         rules.ROWS.checked("rows", rows),
         rules.ROWS.checked("test_rows", test_rows),
         rules.EPOCHS.checked("epochs", epochs),
@@ -84,17 +92,19 @@ def width(
     """
     sizes = _sizes(rows, test_rows, epochs, learning_rate)
     widths = rules.WIDTHS.checked("widths", widths)
-    rules.check_memory(widths, sizes[0])
+    scale_rate = Flag().checked("scale_rate", scale_rate)
+    rules.check_memory(widths, sizes.rows)
     points: Points = {}
     for size in widths:
         # Trained fields change fastest near t = 0, so the grid is graded towards it.
         architecture = Architecture(
             (size, size), relu_last=True, ends=(2, 1), grading=1.6, fewest_evaluations=12, wide=True
         )
-        factor = 100 / size if Flag().checked("scale_rate", scale_rate) else 1
-        setting = Setting(architecture, samples.sine_of_sum, *sizes[:3], sizes[3] * factor)
+        rate = sizes.learning_rate * (100 / size if scale_rate else 1)
+        setting = Setting(architecture, samples.sine_of_sum, *sizes[:3], rate)
         points[size] = (setting, 0.0)
-    return sweep("width", points, trials, seed, **options)
+    recorded = sizes.recorded("width", scale_rate=scale_rate)
+    return sweep("width", points, trials, seed, recorded, **options)
 
 
 def solution_penalty(
@@ -124,10 +134,11 @@ def solution_penalty(
     penalty = SOLUTION_PENALTIES[Text(tuple(SOLUTION_PENALTIES)).checked("penalise", penalise)]
     sizes = _sizes(rows, test_rows, epochs, learning_rate)
     architecture = replace(
-        architecture, wide=reading == "map" and sizes[0] >= ROWS_THAT_FILL_A_CORE
+        architecture, wide=reading == "map" and sizes.rows >= ROWS_THAT_FILL_A_CORE
     )
     points = _by_strength(Setting(architecture, sample, *sizes, penalty), penalties)
-    return sweep("penalty", points, trials, seed, **options)
+    recorded = sizes.recorded("solution_penalty", reading=reading, penalise=penalise)
+    return sweep("penalty", points, trials, seed, recorded, **options)
 
 
 def lipschitz_penalty(
@@ -155,4 +166,5 @@ def lipschitz_penalty(
     penalty = LIPSCHITZ_PENALTIES[Text(tuple(LIPSCHITZ_PENALTIES)).checked("penalise", penalise)]
     sizes = _sizes(rows, test_rows, epochs, learning_rate)
     points = _by_strength(Setting(architecture, samples.doubling, *sizes, penalty), penalties)
-    return sweep("penalty", points, trials, seed, **options)
+    recorded = sizes.recorded("lipschitz_penalty", penalise=penalise)
+    return sweep("penalty", points, trials, seed, recorded, **options)

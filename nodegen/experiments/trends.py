@@ -34,6 +34,8 @@ class Trend:
     low: float
     high: float
     seeds: int
+    #: The seeds that are left out because one of their trials diverged.
+    left_out: int = 0
 
     def verdict(self, *, rises: bool) -> str:
         """``replicates``, ``contradicted`` or ``inconclusive``, for a claimed rise or fall."""
@@ -57,4 +59,5 @@ def trend(trials: pd.DataFrame, column: str) -> Trend:
             x, y = np.log(by_seed.columns.to_numpy(float)), np.log(y)
         x = x - x.mean()
         slopes = (y - y[:, :1]) @ x / (x @ x)
-    return Trend(*mean_with_interval(slopes), seeds=int(np.isfinite(slopes).sum()))
+    left_out = trials["seed"][trials["diverged"]].nunique()
+    return Trend(*mean_with_interval(slopes), int(np.isfinite(slopes).sum()), left_out)

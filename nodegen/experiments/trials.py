@@ -1,6 +1,8 @@
 """Run one stack of trials, from their seeds to their rows of the results."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,13 +10,21 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
+from nodegen import cluster
 from nodegen.devices import choose_device, one_thread
+from nodegen.errors import InputError
+from nodegen.experiments import costs
 from nodegen.training import norms
 from nodegen.training.architecture import Architecture
 from nodegen.training.models import NeuralODE, Rows
-from nodegen.training.trainer import Stack
+from nodegen.training.trainer import FINAL_CHECK_ROWS, OVERFLOW, Stack
 
 Record = dict[str, Any]
+
+#: A stack draws its second test sets a few trials at a time, with about this many rows in all.
+LARGE_ROWS_AT_ONCE = 2**20
+# A Dask worker may run several jobs in threads, but a process can capture one graph at a time.
+_GPU = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,7 @@ class Trial(NamedTuple):
     seed: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Job:
     """Trials that train as one stack. It is what a worker receives."""
 
@@ -49,11 +59,28 @@ class Job:
     large_test_rows: int
     keep_models: bool
     keep_losses: bool
+    #: The part that it is of the job that was sent, if that had to be split.
+    span: tuple[float, float] = (0.0, 1.0)
+
+    @property
+    def costs(self) -> tuple[float, float, float]:
+        """Its training and its tests, for one evaluation in each solve, and then its norms."""
+        setting, architecture, trials = self.setting, self.setting.architecture, len(self.trials)
+        own = setting.rows + setting.test_rows
+        tested = own + self.large_test_rows + 3 * min(own, FINAL_CHECK_ROWS)
+        return (
+            setting.epochs * costs.of_epoch(architecture, trials, setting.rows),
+            trials * costs.of_rows(architecture, tested),
+            costs.of_norms(architecture, trials),
+        )
+
+    def report(self, share: float) -> None:
+        """Tell whoever sent it what share of it is done."""
+        cluster.report(self.span[0] + share * (self.span[1] - self.span[0]))
 
 
-def _draw(job: Job, seed: int) -> list[Tensor]:
+def _draw(setting: Setting, generator: Generator) -> list[Tensor]:
     """Rows and layers, from the same random numbers as ``manual_seed`` and ``nn.Linear`` give."""
-    setting, generator = job.setting, Generator().manual_seed(seed)
     rows = [*setting.sample(setting.rows, generator), *setting.sample(setting.test_rows, generator)]
     layers = []
     for inputs, outputs in setting.architecture.layer_sizes:
@@ -65,28 +92,53 @@ def _draw(job: Job, seed: int) -> list[Tensor]:
             for columns in (inputs, 1)
         )
         layers.append(torch.cat([weight, bias], 1))
-    return [*rows, *setting.sample(job.large_test_rows, generator), *layers]
+    return [*rows, *layers]
+
+
+def _stacked(job: Job, drawn: Iterable[Sequence[Tensor]]) -> list[Tensor]:
+    dtype = job.setting.architecture.dtype
+    return [torch.stack(tensors).to(job.device, dtype) for tensors in zip(*drawn, strict=True)]
 
 
 def _run_stack(job: Job) -> list[Record]:
-    setting, architecture = job.setting, job.setting.architecture
-    device = choose_device(job.device)
-    x, y, x_test, y_test, x_large, y_large, *layers = (
-        torch.stack(tensors).to(device, architecture.dtype)
-        for tensors in zip(*(_draw(job, trial.seed) for trial in job.trials), strict=True)
-    )
-    stack = Stack(architecture, layers, x, y)
-    strengths = x.new_tensor([trial.strength for trial in job.trials], dtype=torch.float64)
-    losses = stack.train(setting.epochs, setting.learning_rate, setting.penalty, strengths)
-    solver_error = stack.settle(torch.cat([x, x_test], 1))
+    generators = [Generator().manual_seed(trial.seed) for trial in job.trials]
+    x, y, x_test, y_test, *layers = _stacked(job, (_draw(job.setting, g) for g in generators))
+    with closing(Stack(job.setting.architecture, layers, x, y)) as stack:
+        return _train_and_test(job, stack, (x_test, y_test), generators)
 
-    train_loss, test_loss = stack.loss(x, y), stack.loss(x_test, y_test)
+
+def _train_and_test(
+    job: Job, stack: Stack, test: Rows, generators: list[Generator]
+) -> list[Record]:
+    setting, architecture, x, y = job.setting, stack.architecture, stack.x, stack.y
+    training, tests, afterwards = job.costs
+    meter = costs.Meter(training + tests, afterwards, stack.control.evaluations.max, job.report)
+    strengths = x.new_tensor([trial.strength for trial in job.trials], dtype=torch.float64)
+    losses = stack.train(
+        setting.epochs, setting.learning_rate, setting.penalty, strengths, meter.stage(training)
+    )
+    solver_error = stack.settle(torch.cat([x, test[0]], 1))
+
+    def loss(x: Tensor, y: Tensor, trials: slice = slice(None)) -> np.ndarray:
+        cost = len(x) * costs.of_rows(architecture, x.shape[1])
+        return stack.loss(x, y, trials, meter.stage(cost))
+
+    def large_loss(trials: slice) -> np.ndarray:
+        drawn = (setting.sample(job.large_test_rows, generator) for generator in generators[trials])
+        x_large, y_large = _stacked(job, drawn)
+        return loss(x_large, y_large, trials)
+
+    train_loss, test_loss = loss(x, y), loss(*test)
     measured = {"train_loss": train_loss, "test_loss": test_loss}
     with np.errstate(invalid="ignore"):
         measured["gap"] = test_loss - train_loss
         if job.large_test_rows:
-            measured["large_test_loss"] = stack.loss(x_large, y_large)
+            step = max(LARGE_ROWS_AT_ONCE // job.large_test_rows, 1)
+            groups = [slice(first, first + step) for first in range(0, len(x), step)]
+            measured["large_test_loss"] = np.concatenate([large_loss(group) for group in groups])
             measured["large_gap"] = measured["large_test_loss"] - train_loss
+    finite = np.asarray(np.isfinite(list(measured.values())).all(0))
+    stack.record_failures(~finite, f"After training, {OVERFLOW}.")
     measured["solver_error"] = solver_error
     columns: dict[str, Any] = {
         name: np.where(stack.control.stopped, np.nan, values.astype(float))
@@ -98,6 +150,7 @@ def _run_stack(job: Job) -> list[Record]:
         **_norms(stack),
         "diverged": stack.control.stopped,
         "failure": stack.failures,
+        "device": [job.device] * len(x),
     }
     if job.keep_losses:
         columns["losses"] = losses
@@ -105,8 +158,8 @@ def _run_stack(job: Job) -> list[Record]:
         columns["model"] = [
             NeuralODE(
                 architecture,
-                _of_trial(trial, *layers),
-                (_of_trial(trial, x, y), _of_trial(trial, x_test, y_test)),
+                _of_trial(trial, *stack.layers),
+                (_of_trial(trial, x, y), _of_trial(trial, *test)),
                 int(stack.control.evaluations[trial]),
                 stack.control.products,
             )
@@ -134,14 +187,26 @@ def _norms(stack: Stack) -> dict[str, np.ndarray]:
 
 
 def run_job(job: Job) -> list[Record]:
-    """One record for each of the job's trials. A stack too large for the GPU is run in halves."""
+    """One record for each of the job's trials, on the device that this machine chooses."""
+    job = replace(job, device=choose_device(job.device).type)
+    with _GPU if job.device == "cuda" else nullcontext(), one_thread():
+        return _run_in_parts(job)
+
+
+def _run_in_parts(job: Job) -> list[Record]:
+    """A stack too large for the GPU is run in halves."""
     try:
-        with one_thread():
-            return _run_stack(job)
+        return _run_stack(job)
     except torch.OutOfMemoryError:
-        if len(job.trials) == 1:
-            raise
+        pass
     # Outside the handler, whose traceback would keep the failed stack's memory.
-    half = len(job.trials) // 2
-    halves = (replace(job, trials=trials) for trials in (job.trials[:half], job.trials[half:]))
-    return [record for part in halves for record in run_job(part)]
+    if len(job.trials) == 1:
+        raise InputError(
+            "A trial does not fit in the GPU's free memory. Use smaller sizes, or device cpu."
+        )
+    half, (start, end) = len(job.trials) // 2, job.span
+    middle = (start + end) / 2
+    return [
+        *_run_in_parts(replace(job, trials=job.trials[:half], span=(start, middle))),
+        *_run_in_parts(replace(job, trials=job.trials[half:], span=(middle, end))),
+    ]

@@ -16,6 +16,13 @@ LEARNING_RATE = Number(0, 100)
 WORKERS = Whole(1, 1024)
 MOST_STATE_NUMBERS = 5_000_000
 MOST_EPOCHS_IN_ALL = 100_000_000
+MOST_KEPT_BYTES = 2 * 10**9
+#: A page holds its trials as CSV, of which the build keeps several copies.
+MOST_TRIALS_ON_A_PAGE = 100_000
+#: The chapter on Figure 3 runs ten fresh seeds for each trial, up to this many.
+MOST_FRESH_SEEDS = 200
+#: The sizes of the field of Figure 2.
+CIRCLE_FIELD = (2, 100, 100, 100, 2)
 
 #: The parameters of every experiment's chapter.
 SHARED: dict[str, Rule] = {
@@ -33,7 +40,7 @@ SHARED: dict[str, Rule] = {
 
 
 def check_memory(widths: Iterable[int], rows: int) -> None:
-    """Refuse a training set whose states, kept at every step, would not fit a laptop."""
+    """Refuse a training set whose states would not fit a laptop."""
     if (numbers := max(widths) * rows) > MOST_STATE_NUMBERS:
         raise InputError(
             f"rows times the largest width is {numbers:,}, past the limit of "
@@ -50,10 +57,25 @@ def check_total(points: int, trials: int, epochs: int) -> None:
         )
 
 
+def check_kept(models: Iterable[tuple[int, int, int]], trials: int, remedy: str) -> None:
+    """Refuse to keep too many models. Each is given as its weights, rows and bytes in a number."""
+    # A model keeps its rows, of up to four numbers, and torch's modules take room of their own.
+    total = trials * sum((weights + 4 * rows) * size + 30_000 for weights, rows, size in models)
+    if total > MOST_KEPT_BYTES:
+        raise InputError(
+            f"The trained models would take {total / 1e6:,.0f} MB, past the limit of "
+            f"{MOST_KEPT_BYTES / 1e6:,.0f} MB. {remedy}"
+        )
+
+
 def check_chapter(values: Mapping[str, Any]) -> None:
     """The limits on a chapter's parameters together."""
-    check_total(
-        len(values.get("widths") or values["penalties"]), values["trials"], values["epochs"]
-    )
+    points = len(values.get("widths") or values["penalties"])
+    check_total(points, values["trials"], values["epochs"])
+    if (total := points * values["trials"]) > MOST_TRIALS_ON_A_PAGE:
+        raise InputError(
+            f"The sweep has {total:,} trials in all, and a page holds {MOST_TRIALS_ON_A_PAGE:,}. "
+            "Use fewer trials, or call nodegen.experiments from Python."
+        )
     if "widths" in values:
         check_memory(values["widths"], values["rows"])

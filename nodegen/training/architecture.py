@@ -39,6 +39,15 @@ class Architecture:
         return list(pairwise(sizes))
 
     @property
+    def weights(self) -> int:
+        """How many weights it has, without the biases."""
+        return sum(inputs * outputs for inputs, outputs in self.layer_sizes)
+
+    def states(self, rows: int) -> int:
+        """How many states are solved for this many rows. A curve is one, whatever its times."""
+        return rows if self.curve_start is None else 1
+
+    @property
     def field(self) -> slice:
         """Where the field's layers stand among all layers."""
         return slice(1, -1) if self.ends else slice(None)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nodegen.training.architecture import Architecture
+from nodegen.training.graphs import Graphs
 from nodegen.training.integrator import Integrator, initial_states
 
 # Relative errors. Those of the grid and of rounding are independent, and add up to about 1e-3.
@@ -21,8 +22,8 @@ GRID_AIM, GRID_LIMIT, ROUNDING_LIMIT = 6e-4, 8e-4, 1.1e-3
 #: How fast the grid's error falls with the evaluations. ReLU's kinks keep it below Adams's order.
 ORDER = 2.5
 MOST_EVALUATIONS = 512
-#: A trial keeps every step's activations, and may not keep more numbers than this.
-MOST_KEPT = 2**30
+#: A trial is stopped before one solve of all its rows computes more activations than this.
+MOST_ACTIVATIONS = 2**30
 LONGEST_WAIT = 8
 MOST_CHECKED_ROWS = 64
 #: A field that needs more evaluations than this is erratic, and is checked at every epoch.
@@ -65,11 +66,12 @@ def bfloat16_pays(architecture: Architecture, inputs: Tensor) -> bool:
 class ErrorControl:
     """The solver's settings for one stack of trials, kept in step with their weights."""
 
-    def __init__(self, architecture: Architecture, inputs: Tensor) -> None:
+    def __init__(self, architecture: Architecture, inputs: Tensor, graphs: Graphs | None) -> None:
         trials, rows, _ = inputs.shape
         self.architecture = architecture
         self.evaluations: Counts = np.full(trials, architecture.fewest_evaluations)
-        self.most = min(MOST_EVALUATIONS, MOST_KEPT // (rows * sum(architecture.sizes)))
+        activations = architecture.states(rows) * sum(architecture.sizes)
+        self.most = min(MOST_EVALUATIONS, MOST_ACTIVATIONS // activations)
         self.products = inputs.dtype
         #: The largest relative error that a check has let pass.
         self.largest_error = np.zeros(trials)
@@ -84,7 +86,7 @@ class ErrorControl:
         fewest_rows = 12 if architecture.wide else 32
         self._rows = spread_rows(inputs, min(max(rows // 16, fewest_rows), MOST_CHECKED_ROWS))
         sample = inputs.take_along_dim(self._rows, 1)
-        self._probe = Integrator(architecture, sample)
+        self._probe = Integrator(architecture, sample, graphs=graphs)
         fast = bfloat16_pays(architecture, inputs)
         self._rounded_probe = Integrator(architecture, sample, torch.bfloat16) if fast else None
 

@@ -1,29 +1,41 @@
 """CUDA graphs for sweeps of many small kernels, whose launches would take most of the time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from typing import Any
 
 import torch
 
 
-def replayed(sweep: Callable[[], None]) -> Callable[[], None]:
-    """``sweep``, run plainly at the first call and replayed as a CUDA graph from the second.
+class Graphs:
+    """All the graphs of one stack. They share a pool of memory, and are freed only together.
 
-    The sweep must read and write only tensors that outlive it, and never wait for the device.
+    Freeing a graph spoils any capture that is under way, and takes cuBLAS's workspace from the
+    graphs that remain. So none is dropped before ``close``, and none is left to the collector.
     """
-    graph: torch.cuda.CUDAGraph | None = None
-    warm = False
 
-    def run() -> None:
-        nonlocal graph, warm
-        if not warm:
+    def __init__(self) -> None:
+        self._pool: Any = None
+        self._warm: set[Hashable] = set()
+        self._graphs: dict[Hashable, torch.cuda.CUDAGraph] = {}
+
+    def run(self, key: Hashable, sweep: Callable[[], None]) -> None:
+        """Run ``sweep``: plainly at a key's first call, and as a graph from its second.
+
+        The sweep must read and write only tensors that outlive it, and never wait for the device.
+        """
+        if key not in self._warm:
             # cuBLAS sets itself up at its first product, which it cannot do during a capture.
-            warm = True
+            self._warm.add(key)
             return sweep()
-        if graph is None:
-            graph = torch.cuda.CUDAGraph()
+        if key not in self._graphs:
+            self._pool = self._pool or torch.cuda.graph_pool_handle()
+            self._graphs[key] = torch.cuda.CUDAGraph()
             # Autograd calls the backward sweep from a thread of its own.
-            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            with torch.cuda.graph(self._graphs[key], self._pool, capture_error_mode="thread_local"):
                 sweep()
-        return graph.replay()
+        return self._graphs[key].replay()
 
-    return run
+    def close(self) -> None:
+        """Free the graphs now, even if a traceback still holds their stack."""
+        self._graphs.clear()
+        self._pool = None

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from nodegen.training.architecture import Architecture
-from nodegen.training.graphs import replayed
+from nodegen.training.graphs import Graphs
 from nodegen.training.schemes import MEMORY, adams, basis_size, smooth_basis
 
 # ReLU's derivative, as autograd applies it: one pass, with no mask kept.
@@ -40,6 +40,7 @@ class Integrator:
         inputs: An example of what it will be called with, for its shape, precision and device.
         products: The precision of the matrix products. States keep that of ``inputs``.
         differentiable: Whether to keep what the backward sweep needs. Each call overwrites it.
+        graphs: Where to keep the sweeps as CUDA graphs. Without it they run plainly.
     """
 
     def __init__(
@@ -48,8 +49,9 @@ class Integrator:
         inputs: Tensor,
         products: torch.dtype | None = None,
         differentiable: bool = False,
+        graphs: Graphs | None = None,
     ) -> None:
-        self.architecture, self.differentiable = architecture, differentiable
+        self.architecture, self.differentiable, self.graphs = architecture, differentiable, graphs
         self.keeps_path = architecture.curve_start is not None
         self.trials, self.rows, dimension = initial_states(architecture, inputs).shape
         # A field of one layer multiplies only states, whose smoothness shortens its gradient.
@@ -149,15 +151,13 @@ class Integrator:
         self.weights = self.state.new_zeros(2, capacity, self.trials, 1, MEMORY)
         self.sines = self.layers[0].new_ones(capacity, self.trials, 1, sizes[-2])
         self.path = self.state.new_zeros(self.trials, capacity + 1, sizes[0])
-        self.sweeps: dict[tuple[str, int], Callable[[], None]] = {}
+        # A graph holds addresses, so those of earlier tensors must never be replayed.
+        self.allocation = object()
 
     def _run(self, sweep: Callable[[], None]) -> None:
-        if not self.state.is_cuda:
+        if self.graphs is None:
             return sweep()
-        key = (sweep.__name__, self.steps)
-        if key not in self.sweeps:
-            self.sweeps[key] = replayed(sweep)
-        return self.sweeps[key]()
+        return self.graphs.run((self.allocation, sweep.__name__, self.steps), sweep)
 
     def _layers_at(self, step: int) -> list[Tensor]:
         if not self.architecture.sine:

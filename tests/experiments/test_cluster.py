@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 
 import loky
@@ -15,8 +16,17 @@ import psutil
 import pytest
 
 from nodegen import InputError, experiments
+from nodegen.cluster import on_this_machine
+from nodegen.errors import BuildError
 
 RUN = partial(experiments.width, [20, 40], trials=6, epochs=30, device="cpu")
+#: One job that would run for minutes.
+ENDLESS = partial(experiments.width, [300], trials=1, epochs=100_000, device="cpu")
+needs_two_cores = pytest.mark.skipif(loky.cpu_count() < 2, reason="needs two cores")
+
+
+class Enough(Exception):
+    """Raised by a progress function, to leave a sweep."""
 
 
 def wait_until(condition):
@@ -29,7 +39,7 @@ def wait_until(condition):
 
 @pytest.fixture
 def cluster(tmp_path):
-    """The address of a scheduler, and its two workers' processes."""
+    """The address of a scheduler, its two workers' processes, and its own."""
     distributed = pytest.importorskip("distributed")
     start = partial(subprocess.Popen, cwd=tmp_path, stderr=subprocess.DEVNULL)
     dask, file = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
@@ -43,7 +53,7 @@ def cluster(tmp_path):
         address = json.loads(file.read_text())["address"]
         with distributed.Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-        yield address, processes[1:]
+        yield address, processes[1:], processes[0]
     finally:
         for process in processes:
             process.kill()
@@ -51,7 +61,7 @@ def cluster(tmp_path):
 
 
 def test_a_cluster_gives_the_local_results_even_if_a_worker_is_killed(cluster):
-    address, workers = cluster
+    address, workers, _ = cluster
     killed_at = []
 
     def kill_a_worker(share):
@@ -62,6 +72,47 @@ def test_a_cluster_gives_the_local_results_even_if_a_worker_is_killed(cluster):
     found = RUN(scheduler=address, progress=kill_a_worker)
     assert killed_at[0] < 1
     pd.testing.assert_frame_equal(found, RUN(), check_exact=True)
+
+
+def test_a_long_job_on_a_cluster_reports_and_ends_with_its_client_or_its_workers(
+    cluster, monkeypatch
+):
+    import distributed
+
+    address, workers, _ = cluster
+
+    def leave(share):
+        if share > 0:
+            assert share < 0.1
+            raise Enough
+
+    with pytest.raises(Enough):
+        ENDLESS(scheduler=address, progress=leave)
+    with distributed.Client(address, set_as_default=False) as client:
+        wait_until(
+            lambda: (
+                not any(client.run(lambda dask_worker: dask_worker.state.executing_count).values())
+            )
+        )
+
+    def kill_all(share):
+        for worker in workers if share > 0 else []:
+            worker.kill()
+
+    monkeypatch.setattr("nodegen.cluster.FIRST_WORKER_SECONDS", 2)
+    with pytest.raises(BuildError, match=r"Every worker .* has gone"):
+        ENDLESS(scheduler=address, progress=kill_all)
+
+
+def test_the_workers_choose_the_device_and_a_lost_scheduler_is_named(cluster, monkeypatch):
+    address, _, scheduler = cluster
+    monkeypatch.setattr("nodegen.devices._why_not_cuda", lambda: pytest.fail("the client asked"))
+    found = experiments.width([5], epochs=1, scheduler=address)
+    if found.device[0] == "cpu":
+        with pytest.raises(InputError, match="On a Dask worker: device is cuda, but"):
+            experiments.width([5], epochs=1, scheduler=address, device="cuda")
+    with pytest.raises(BuildError, match=r"The Dask scheduler .* has gone"):
+        ENDLESS(scheduler=address, progress=lambda share: share > 0 and scheduler.kill())
 
 
 def test_an_unreachable_scheduler_is_named():
@@ -84,21 +135,58 @@ def test_a_script_needs_no_main_guard(tmp_path, fork):
     assert (done.stdout, done.returncode) == ("4\n", 0)
 
 
-@pytest.mark.skipif(loky.cpu_count() < 2, reason="needs two cores")
-def test_ctrl_c_leaves_no_process_behind():
-    program = "import nodegen; nodegen.experiments.width([300], 50, 10000, device='cpu')"
+@needs_two_cores
+@pytest.mark.parametrize(
+    ("stop", "fork"),
+    [(signal.SIGINT, True), (signal.SIGHUP, True), (signal.SIGKILL, True), (signal.SIGKILL, False)],
+)
+def test_busy_workers_end_with_their_parent(stop, fork):
+    program = (
+        "import nodegen.cluster\n"
+        + ("" if fork else "nodegen.cluster._can_fork = lambda: False\n")
+        + "nodegen.experiments.width([300], 2, 100_000, device='cpu', progress=print)"
+    )
     parent = psutil.Popen(
-        [sys.executable, "-c", program], start_new_session=True, stderr=subprocess.DEVNULL
+        [sys.executable, "-u", "-c", program],
+        start_new_session=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
     )
     try:
-        wait_until(lambda: sum(child.cpu_times().user > 0.3 for child in parent.children()) >= 2)
+        next(line for line in parent.stdout if float(line) > 0)
         children = parent.children(recursive=True)
-        os.killpg(parent.pid, signal.SIGINT)
+        assert len(children) >= 2
+        # A terminal sends Ctrl-C to the whole group.
+        (os.killpg if stop == signal.SIGINT else os.kill)(parent.pid, stop)
         assert parent.wait(120) != 0
         wait_until(lambda: all(has_ended(child) for child in children))
     finally:
-        if parent.poll() is None:
+        parent.stdout.close()
+        with suppress(ProcessLookupError):
             os.killpg(parent.pid, signal.SIGKILL)
+
+
+@needs_two_cores
+def test_a_killed_worker_is_one_line():
+    with pytest.raises(BuildError, match="A worker process was killed") as caught:
+        list(on_this_machine(lambda job: os.kill(os.getpid(), signal.SIGKILL), [1, 2]))
+    assert "\n" not in str(caught.value)
+    assert caught.value.__suppress_context__
+
+
+def process_ids(**options):
+    return {pid for _, pid in on_this_machine(lambda job: os.getpid(), range(8), **options)}
+
+
+def test_a_quota_of_one_core_starts_no_workers(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    assert process_ids(workers=4) == {os.getpid()}
+
+
+@needs_two_cores
+def test_more_jobs_than_are_submitted_at_once_all_run(monkeypatch):
+    monkeypatch.setattr("nodegen.cluster.MOST_SUBMITTED", 3)
+    assert dict(on_this_machine(abs, range(0, -20, -1))) == {n: n for n in range(20)}
 
 
 def has_ended(process):

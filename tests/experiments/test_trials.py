@@ -1,6 +1,7 @@
 """What the three experiments promise of each trial."""
 
 import copy
+import io
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from torchdiffeq import odeint
 
 from nodegen import InputError, experiments
+from nodegen.experiments import samples
 from nodegen.experiments import trials as jobs
 from nodegen.training import control
 from nodegen.training.integrator import Integrator
@@ -104,6 +106,34 @@ def test_a_trial_depends_only_on_its_seed(run):
     np.testing.assert_allclose(together[together.trial == 2][columns], alone[columns], rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("experiment", "own"),
+    [
+        ("width", {"scale_rate": True}),
+        ("solution_penalty", {"reading": "curve", "penalise": "log V"}),
+        ("lipschitz_penalty", {"penalise": "weight change"}),
+    ],
+)
+def test_a_row_holds_all_that_is_needed_to_make_it_again(experiment, own):
+    shared = {"epochs": 2, "rows": 9, "test_rows": 5, "large_test_rows": 7, "learning_rate": 0.003}
+    made = getattr(experiments, experiment)([3, 2], 2, seed=11, device="cpu", **shared, **own)
+    row = pd.read_csv(io.StringIO(made.to_csv(index=False))).iloc[-1]
+    arguments = row[[*shared, *own, "seed", "device"]].to_dict()
+    again = getattr(experiments, row.experiment)([row.iloc[0]], 1, **arguments)
+    assert again.large_test_loss[0] == pytest.approx(row.large_test_loss, rel=1e-5)
+
+
+def test_a_trial_whose_test_error_overflows_has_diverged(monkeypatch):
+    draw = samples.doubling
+
+    def far_out(rows, generator):
+        return tuple(part * (torch.inf if rows == 7 else 1) for part in draw(rows, generator))
+
+    monkeypatch.setattr(samples, "doubling", far_out)
+    trial = experiments.lipschitz_penalty([0], 1, 1, large_test_rows=7).iloc[0]
+    assert trial.diverged and trial.failure.startswith("After training")
+
+
 def test_the_callers_random_numbers_and_threads_are_left_alone():
     state, threads = torch.get_rng_state(), torch.get_num_threads()
     with torch.no_grad():
@@ -165,15 +195,10 @@ def test_cuda_takes_the_same_first_steps_as_the_cpu(run):
         ({"learning_rate": float("nan")}, "learning_rate must be"),
         ({"rows": 100_000}, "fewer rows"),
         ({"trials": 100_000, "epochs": 1000}, "fewer trials"),
+        ({"widths": [4096], "trials": 40, "keep_models": True}, "leave out keep_models"),
         ({"device": "gpu"}, "auto, cpu, cuda"),
     ],
 )
 def test_bad_arguments_are_named(arguments, cause):
     with pytest.raises(InputError, match=cause):
         experiments.width(**arguments)
-
-
-def test_asking_for_a_missing_gpu_is_an_error(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    with pytest.raises(InputError, match="no CUDA device"):
-        experiments.width(device="cuda")

@@ -1,0 +1,84 @@
+"""Large sizes are worked in pieces, which change the results only by rounding."""
+
+import subprocess
+import sys
+from functools import partial
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+
+from nodegen import InputError, cluster, experiments, settings
+from nodegen.experiments import trials
+from nodegen.training import trainer
+
+SIZES = {"trials": 3, "epochs": 4, "rows": 37, "large_test_rows": 50, "device": "cpu", "workers": 1}
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        partial(experiments.width, [30]),
+        partial(experiments.solution_penalty, [0, 0.1], test_rows=20),
+        partial(experiments.solution_penalty, [0.1], test_rows=20, reading="curve"),
+        partial(experiments.lipschitz_penalty, [0, 1]),
+    ],
+)
+def test_pieces_give_the_results_of_the_whole(monkeypatch, run):
+    whole = run(**SIZES)
+    monkeypatch.setattr(trainer, "KEPT", 8000)
+    monkeypatch.setattr(trials, "LARGE_ROWS_AT_ONCE", 100)
+    pd.testing.assert_frame_equal(run(**SIZES), whole, rtol=2e-3, atol=1e-6)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's record of the peak")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "lipschitz_penalty([0], 12, 0, large_test_rows=10**6, device='cpu')",
+        "width([50], 1, 1, rows=40_000, device='cpu')",
+    ],
+)
+def test_memory_stays_bounded(call):
+    program = f"""
+import re
+from nodegen import experiments, training
+def peak():
+    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1000
+training.trainer.KEPT = 2**22
+before = peak()
+experiments.{call}
+print(peak() - before)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", program])) < 250
+
+
+def test_workers_are_no_more_than_the_free_memory_holds(monkeypatch):
+    counts, run = [], cluster.on_this_machine
+
+    def counted(work, jobs, workers, watch):
+        counts.append(workers)
+        return run(work, jobs, 1, watch)
+
+    monkeypatch.setattr(cluster, "on_this_machine", counted)
+    for free in (10**6, 10**11):
+        monkeypatch.setattr("psutil.virtual_memory", partial(SimpleNamespace, available=free))
+        experiments.width([100], 4, 0, device="cpu")
+    assert counts == [1, 4]
+
+
+@pytest.mark.parametrize(
+    ("chapter", "changes", "remedy"),
+    [
+        ("experiment_lipschitz_penalty", {"trials": 60_000}, "a page holds"),
+        ("experiment_lipschitz_penalty", {"penalties": range(9), "epochs": 10**5}, "or epochs"),
+        ("experiment_solution_penalty", {"trials": 9000, "control_trials": 9000}, "control_trials"),
+    ],
+)
+def test_a_chapter_refuses_at_once_what_a_later_cell_could_not_hold(chapter, changes, remedy):
+    usual = {"penalties": [0, 1], "trials": 20, "control_trials": 4, "epochs": 5}
+    usual |= {"rows": 100, "test_rows": 100}
+    declared = settings.of_chapter(chapter)
+    declared.checked(usual)
+    with pytest.raises(InputError, match=remedy):
+        declared.checked(usual | changes)
