@@ -34,7 +34,9 @@ def check(passed: bool, evidence: str) -> None:
     say(f"✓ {_one_line(evidence)}", check=True)
 
 
-def claim(id: str, statement: str, *, verdict: str, passed: bool | None, evidence: str) -> None:
+def claim(
+    id: str, statement: str, *, verdict: str, passed: bool | None, evidence: str, untested: str = ""
+) -> None:
     """Show and record the verdict on one statement. The build gathers these on the claims page.
 
     Args:
@@ -44,6 +46,8 @@ def claim(id: str, statement: str, *, verdict: str, passed: bool | None, evidenc
         passed: Whether the check came out as the book says, so a statement that was refuted as
             promised has passed. False raises CheckFailed. None is for quoted results only.
         evidence: What the check found, with this run's numbers.
+        untested: Why this run could not test the statement, if so. It stands in place of the mark
+            "Checked".
     """
     if not re.fullmatch(r"[a-z]+(-[A-Za-z0-9.]+)+", id):
         raise InputError(f"A claim's id looks like lemma-5.1 or mf-gram, but this is {id!r}.")
@@ -56,6 +60,8 @@ def claim(id: str, statement: str, *, verdict: str, passed: bool | None, evidenc
     outcome = None if passed is None else bool(passed)
     statement, evidence = _one_line(statement), _one_line(evidence)
     mark = {None: "Not checked.", True: "✓ Checked.", False: "✗ The check failed."}[outcome]
+    if untested and outcome:
+        mark, evidence = "Not tested.", f"{_one_line(untested)} {evidence}".strip()
     say(
         f"> **Verdict on {title}: {verdict}.** {statement}\n>\n> *{mark}* {evidence}",
         claim={

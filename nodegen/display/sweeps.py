@@ -1,17 +1,18 @@
 """The panels and sentences that the three experiments' chapters share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
+from nodegen.display import figures
 from nodegen.display.claims import check, claim
 from nodegen.display.figures import COLOURS, panel
-from nodegen.display.text import download, say
+from nodegen.display.text import download, say, table
 from nodegen.experiments import Trend, mean_with_interval
-from nodegen.formatting import number
+from nodegen.formatting import number, upper_bound
 
 SWEPT_LABELS = {"width": "width", "penalty": "penalty λ"}
 MARKERS = "os^Dv<>ph"
@@ -24,6 +25,19 @@ def _swept(trials: pd.DataFrame) -> str:
 
 def _name(trials: pd.DataFrame, value: float) -> str:
     return f"{'width' if 'width' in trials else 'λ ='} {value:g}"
+
+
+def _finished(trials: pd.DataFrame, column: str) -> pd.Series:
+    """``column``, with NaN for the trials that diverged. Their norms are not those of a model."""
+    return trials[column].where(~trials["diverged"])
+
+
+def on_the_same_trials(*runs: pd.DataFrame) -> list[pd.DataFrame]:
+    """The trials that all ``runs`` share. One that diverged in any run counts so in each."""
+    keys = [_swept(runs[0]), "seed"]
+    indexed = [run.set_index(keys) for run in runs]
+    marks = pd.concat([run["diverged"] for run in indexed], axis=1, join="inner").any(axis=1)
+    return [run.loc[marks.index].assign(diverged=marks).reset_index() for run in indexed]
 
 
 def log_scale(axes: Axes) -> Axes:
@@ -48,7 +62,7 @@ def _along_sweep(trials: pd.DataFrame, ylabel: str) -> tuple[Axes, np.ndarray]:
 def boxes(trials: pd.DataFrame, column: str, ylabel: str) -> Axes:
     """A box plot of ``column`` at each penalty."""
     axes, positions = _along_sweep(trials, ylabel)
-    groups = [values.dropna() for _, values in trials.groupby("penalty")[column]]
+    groups = [group.dropna() for _, group in _finished(trials, column).groupby(trials["penalty"])]
     median = {"color": COLOURS["red"], "linewidth": 2}
     axes.boxplot(groups, positions=positions, manage_ticks=False, medianprops=median)
     return axes
@@ -61,7 +75,9 @@ def intervals(series: Mapping[str, tuple[pd.DataFrame, str]], ylabel: str) -> Ax
     geometric = _swept(first) == "width"
     nudge = 0.012 * np.ptp(positions)
     for index, (label, (trials, column)) in enumerate(series.items()):
-        values = np.log(trials[column]) if geometric else trials[column]
+        values = _finished(trials, column)
+        if geometric:
+            values = np.log(values.where(values > 0))
         found = np.array([mean_with_interval(v) for _, v in values.groupby(trials[_swept(first)])])
         # Two seeds far apart give an interval too long for any axis.
         mean, low, high = (np.exp(found.clip(-40, 40)) if geometric else found).T
@@ -93,11 +109,14 @@ def _groups(trials: pd.DataFrame) -> list[tuple[pd.DataFrame, dict]]:
 
 
 def training_curves(trials: pd.DataFrame) -> Axes:
-    """The median training loss at each epoch, for each swept value."""
+    """The median training loss at each epoch, for each swept value, without diverged trials."""
     axes = panel("epoch", "median training MSE")
     for index, (group, style) in enumerate(_groups(trials)):
-        median = pd.DataFrame(np.stack(group["losses"])).median()
-        axes.plot(median, markevery=(0.04 * index, 0.2), **style)
+        curves = group["losses"][~group["diverged"]]
+        if len(curves) and len(curves.iloc[0]):
+            median = np.median(np.stack(curves), axis=0, overwrite_input=True)
+            # Markers are spaced along the line, and one epoch makes no line.
+            axes.plot(median, markevery=(0.04 * index, 0.2) if len(median) > 1 else None, **style)
     return log_scale(axes)
 
 
@@ -111,20 +130,69 @@ def scatter(trials: pd.DataFrame, x: str, y: str, xlabel: str, ylabel: str) -> A
     return axes
 
 
+def figure(trials: pd.DataFrame, *panels: Axes, caption: str, alt: str | Sequence[str]) -> None:
+    """Show panels of ``trials``, and say which are missing from them."""
+    failed = int(trials["diverged"].sum())
+    if failed == len(trials):
+        return say("Divergence left no trial to draw here.")
+    if failed:
+        caption += f" Divergence leaves out {failed:,} of the {len(trials):,} trials."
+    figures.figure(*panels, caption=caption, alt=alt)
+
+
+def medians(trials: pd.DataFrame) -> None:
+    """A table of each penalty's median errors and bounds, over the trials that did not diverge."""
+    kept = trials[~trials["diverged"]]
+    if kept.empty:
+        return say("Every trial diverged, so there are no medians.")
+    table(
+        {
+            "medians at $\\lambda$": f"{penalty:g}",
+            "trials that finished": len(group),
+            "training MSE": group["train_loss"].median(),
+            "test MSE": group["large_test_loss"].median(),
+            "product of norms": upper_bound(group["lipschitz"].median()),
+            "$\\log_{10}V$": upper_bound(group["log_solution_bound"].median() / np.log(10)),
+        }
+        for penalty, group in kept.groupby("penalty")
+    )
+
+
 def in_words(found: Trend) -> str:
-    """A slope with its interval."""
+    """A slope with its interval, and the seeds that it rests on."""
     if found.seeds < 2:
         return "not measurable, as that takes two swept values and two seeds that never diverged"
+    seeds = f"{found.seeds:,} seeds"
+    if found.left_out:
+        total = found.seeds + found.left_out
+        seeds = f"only the {found.seeds:,} of {total:,} seeds that never diverged"
     return (
         f"{number(found.slope, 2)} (95% interval {number(found.low, 2)} to "
-        f"{number(found.high, 2)}, {found.seeds} seeds)"
+        f"{number(found.high, 2)}, {seeds})"
     )
 
 
 def direction(found: Trend) -> str:
-    """``rises``, ``falls`` or ``shows no clear trend``."""
+    """``rises``, ``falls``, ``shows no clear trend`` or ``cannot be judged``."""
+    if found.seeds < 2:
+        return "cannot be judged"
     words = {"replicates": "rises", "contradicted": "falls"}
     return words.get(found.verdict(rises=True), "shows no clear trend")
+
+
+def why_untested(trials: pd.DataFrame) -> str:
+    """Why these trials can test no claim about a trend, or an empty string if they can."""
+    failed = int(trials["diverged"].sum())
+    if failed == len(trials):
+        return "Every trial diverged."
+    if failed:
+        return f"Of {len(trials):,} trials, {failed:,} diverged, so the rest are no fair sample."
+    if (trials.filter(["epochs", "learning_rate"]) == 0).any(axis=None):
+        return "The models were not trained."
+    for column in (_swept(trials), "seed"):
+        if trials[column].nunique() < 2:
+            return f"The sweep has only one {column}."
+    return ""
 
 
 def _accurate(trials: pd.DataFrame) -> bool:
@@ -134,24 +202,36 @@ def _accurate(trials: pd.DataFrame) -> bool:
 def report(trials: pd.DataFrame, filename: str) -> None:
     """Count the trials that diverged, check the solver's error, and offer the trials as CSV."""
     failed, kept = trials[trials["diverged"]], trials[~trials["diverged"]]
-    counted = f"Of {len(trials):,} trials, {len(failed) or 'none'} diverged."
     if len(failed):
-        counted += f" They stay in the CSV file. The first: {failed['failure'].iloc[0]}"
-    if len(kept):
-        check(
-            _accurate(trials),
-            f"""{counted} The solver's relative error was at most
-            {number(kept["training_solver_error"].max(), 2)} at the checks during training, and
-            {number(kept["solver_error"].max(), 2)} for the trained models.""",
+        count = f"{len(failed):,} of {len(trials):,} trials diverged"
+        reason = f"The first: {failed['failure'].iloc[0]}"
+        say(
+            f"**{count}.** The CSV file keeps every trial. {reason}",
+            notice=f"{count} in {filename}. {reason}",
         )
-    else:
-        say(counted)
+    if len(kept):
+        opening = "In the others, the" if len(failed) else "No trial diverged. The"
+        after = upper_bound(kept["solver_error"].max(), 2)
+        errors = f"{after} at the final check"
+        if (during := kept["training_solver_error"].max()) > 0:
+            errors = f"{upper_bound(during, 2)} at the checks during training, and {errors}"
+        check(_accurate(trials), f"{opening} solver's relative error was at most {errors}.")
     download(trials.drop(columns=["losses", "model"], errors="ignore"), filename)
 
 
 def verdict(
     id: str, statement: str, trials: pd.DataFrame, found: Trend, *, rises: bool, evidence: str
 ) -> None:
-    """Record the verdict on a figure. Any verdict passes, if the solves behind it were accurate."""
-    outcome = found.verdict(rises=rises)
-    claim(id, statement, verdict=outcome, passed=_accurate(trials), evidence=evidence)
+    """Record the verdict on a figure. Any verdict passes, if the solves behind it were accurate.
+
+    It is ``inconclusive``, and not marked as checked, where ``why_untested`` gives a reason.
+    """
+    untested = why_untested(trials)
+    claim(
+        id,
+        statement,
+        verdict="inconclusive" if untested else found.verdict(rises=rises),
+        passed=_accurate(trials),
+        evidence=evidence if found.seeds >= 2 or not untested else "",
+        untested=untested,
+    )

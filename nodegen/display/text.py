@@ -35,6 +35,11 @@ def _cell(value: Any, digits: int) -> str:
     return str(value)
 
 
+def _is_number(value: Any) -> bool:
+    # A bound comes as the text that upper_bound made of it.
+    return isinstance(value, Real) or bool(re.fullmatch(r"−?(∞|[\d,.]+(×10\S+)?)", str(value)))
+
+
 def _row(cells: Iterable[str]) -> str:
     # A bare bar would end the cell, even inside a formula, where \vert draws the same.
     def without_bars(formula: re.Match[str]) -> str:
@@ -51,7 +56,7 @@ def markdown_table(rows: Iterable[Mapping[str, Any]], digits: int = 3) -> str:
         return "*No rows.*"
     lines = [
         [str(name) for name in records[0]],
-        ["--:" if isinstance(value, Real) else ":--" for value in records[0].values()],
+        ["--:" if _is_number(value) else ":--" for value in records[0].values()],
         *([_cell(value, digits) for value in record.values()] for record in records),
     ]
     return "\n".join(map(_row, lines))

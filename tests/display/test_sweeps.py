@@ -1,0 +1,157 @@
+"""The experiments' panels and sentences, on made-up trials whose answers are known."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from nodegen.display import CheckFailed, sweeps
+from nodegen.experiments import Trend, trend
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def trials(swept="penalty", values=(2, 1, 4), seeds=4, diverged=(), **columns):
+    """The gap and the norm rise with the value. A trial that diverged has a huge norm."""
+    rows = []
+    for value in values:
+        for seed in range(seeds):
+            failed, size = (value, seed) in diverged, value * (10 + seed)
+            rows.append(
+                {swept: value, "seed": seed, "diverged": failed, "failure": "It blew up." * failed}
+                | dict.fromkeys(
+                    ("gap", "train_loss", "large_test_loss"), np.nan if failed else size
+                )
+                | dict.fromkeys(("lipschitz", "log_solution_bound"), 1e9 if failed else size + 0.01)
+                | {"solver_error": np.nan if failed else 1.01e-3, "training_solver_error": 5e-4}
+                | {"losses": np.array([size, 1e9 if failed else size / 2]), "epochs": 2}
+            )
+    return pd.DataFrame(rows).assign(**columns)
+
+
+ALL = {(value, seed) for value in (1, 2, 4) for seed in range(4)}
+
+
+def verdict(shown, results, rises=True):
+    found = trend(results, "gap")
+    sweeps.verdict("figure-1", "So.", results, found, rises=rises, evidence=sweeps.in_words(found))
+    text, about = shown[-1]
+    return text, about["nodegen"]["claim"]
+
+
+@pytest.mark.parametrize(("rises", "label"), [(True, "replicates"), (False, "contradicted")])
+def test_a_clean_sweep_is_checked(shown, rises, label):
+    text, claim = verdict(shown, trials(), rises)
+    assert (claim["verdict"], claim["passed"]) == (label, True)
+    assert "Checked" in text and "17 (95% interval 14 to 20, 4 seeds)" in text
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"diverged": ALL}, "Every trial diverged."),
+        ({"diverged": {(4, 0)}}, "only the 3 of 4 seeds that never diverged"),
+        ({"values": [0]}, "only one penalty"),
+        ({"values": [9], "swept": "width"}, "only one width"),
+        ({"seeds": 1}, "only one seed"),
+        ({"epochs": 0}, "not trained"),
+        ({"learning_rate": 0.0}, "not trained"),
+    ],
+)
+def test_a_sweep_that_tests_nothing_says_so(shown, changes, reason):
+    text, claim = verdict(shown, trials(**changes))
+    assert claim["verdict"] == "inconclusive"
+    assert "Checked" not in text and reason in text and reason in claim["evidence"]
+
+
+def test_an_inaccurate_solve_fails_the_report_and_the_verdict(shown):
+    rough = trials(solver_error=2.1e-3)
+    with pytest.raises(CheckFailed):
+        sweeps.report(rough, "trials.csv")
+    with pytest.raises(CheckFailed):
+        verdict(shown, rough)
+
+
+@pytest.mark.parametrize("diverged", [set(), {(1, 2)}, ALL])
+def test_the_report_counts_divergence_for_the_page_and_the_terminal(shown, diverged):
+    sweeps.report(trials(diverged=diverged), "trials.csv")
+    records = {name: value for _, about in shown for name, value in about["nodegen"].items()}
+    notice = f"{len(diverged)} of 12 trials diverged in trials.csv. The first: It blew up."
+    assert records.get("notice") == (notice if diverged else None)
+    assert any("0.0011 at the final check" in text for text, _ in shown) == (diverged != ALL)
+    saved = pd.read_csv(io.StringIO(records["file"]["text"]))
+    assert (len(saved), saved.diverged.sum(), "losses" in saved) == (12, len(diverged), False)
+
+
+def test_directions():
+    found = [
+        Trend(2, 1, 3, 5),
+        Trend(-2, -3, -1, 5),
+        Trend(1, -1, 3, 5),
+        Trend(1, *[np.nan] * 2, 1),
+    ]
+    words = ["rises", "falls", "shows no clear trend", "cannot be judged"]
+    assert list(map(sweeps.direction, found)) == words
+
+
+@pytest.mark.parametrize("swept", ["penalty", "width"])
+def test_intervals_are_students_without_the_trials_that_diverged(swept):
+    axes = sweeps.intervals({"": (trials(swept, diverged={(1, 3)}), "lipschitz")}, "norm")
+    line, _, (bars,) = axes.containers[0]
+    into, back = (np.log, np.exp) if swept == "width" else (np.array, np.array)
+    values = into([10.01, 11.01, 12.01])
+    assert line.get_ydata()[0] == pytest.approx(back(values.mean()))
+    expected = back(stats.ttest_1samp(values, 0).confidence_interval())
+    assert bars.get_segments()[0][:, 1] == pytest.approx(expected)
+
+
+def test_boxes_curves_and_points_are_in_order_and_without_the_trials_that_diverged():
+    results = trials(diverged={(1, 3)})
+    boxes = sweeps.boxes(results, "gap", "gap")
+    assert [label.get_text() for label in boxes.get_xticklabels()] == ["1", "2", "4"]
+    assert [line.get_ydata()[0] for line in boxes.lines if line.get_linewidth() == 2] == [
+        11,
+        23,
+        46,
+    ]
+    curve = sweeps.training_curves(results).lines[0]
+    assert (curve.get_label(), list(curve.get_ydata())) == ("λ = 1", [11, 5.5])
+    points = sweeps.scatter(results, "lipschitz", "gap", "", "").lines[0]
+    assert points.get_xydata().tolist() == [[10.01, 10], [11.01, 11], [12.01, 12]]
+
+
+@pytest.mark.parametrize(
+    ("diverged", "panels", "words"),
+    [(set(), 3, "So."), ({(1, 3)}, 3, "1 of the 12 trials."), (ALL, 0, "no trial to draw here.")],
+)
+def test_a_figure_says_what_is_missing_from_it(shown, diverged, panels, words):
+    results = trials(diverged=diverged)
+    drawn = (
+        sweeps.boxes(results, "gap", "gap"),
+        sweeps.training_curves(results),
+        sweeps.intervals({"": (results, "gap")}, "gap"),
+    )
+    sweeps.figure(results, *drawn, caption="So.", alt="")
+    assert len(shown) == panels + 1 and shown[-1][0].endswith(words)
+
+
+def test_medians_count_their_trials_and_round_bounds_up(shown):
+    sweeps.medians(trials(diverged={(1, 3)}))
+    _, alignment, first, *_ = shown[0][0].splitlines()
+    assert first == "| 1 | 3 | 11.0 | 11.0 | 11.1 | 4.79 |"
+    assert ":--" not in alignment
+
+
+def test_two_runs_are_compared_on_the_same_trials():
+    runs = trials(diverged={(1, 0)}), trials(values=(1, 2), seeds=2, diverged={(2, 1)})
+    first, second = sweeps.on_the_same_trials(*runs)
+    columns = ["penalty", "seed", "diverged"]
+    pd.testing.assert_frame_equal(first[columns], second[columns])
+    assert sorted(first[columns].to_numpy(int).tolist()) == [
+        [1, 0, 1],
+        [1, 1, 0],
+        [2, 0, 0],
+        [2, 1, 1],
+    ]
