@@ -35,7 +35,7 @@ BANDS = np.unique(np.r_[0, np.geomspace(1, CELLS, 80)[:-1].round().astype(int)])
 WIDTHS = np.diff(BANDS, append=CELLS + 1)
 #: Each free choice is some doublings away from the pilot's guess, and is paid for in nats.
 DOUBLINGS = np.arange(-12, 13)
-PRICES = math.log(3) + math.log(2) * np.abs(DOUBLINGS)
+PRICES = math.log(5 / 3) + math.log(4) * np.abs(DOUBLINGS)
 DECAY = 2
 #: The blur is searched for on this many rows, and then judged on all.
 SEARCH_ROWS = 4_000

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from nodegen.display import COLOURS, figure, number, panel
+from nodegen.display import COLOURS, figure, panel, upper_bound
 from nodegen.errors import InputError
+from nodegen.formatting import rounded_up
 
 #: Each bound's colour and marker.
 STYLES = {
@@ -89,16 +90,16 @@ def headline(rungs: pd.DataFrame, rows: int = 2_000) -> str:
     if at.empty:
         raise InputError(f"The ladder has no fit to {rows:,} rows. Pass rows= one of its sizes.")
     first, printed = at.iloc[0], at.value["printed"]
-    paper = "does not apply" if math.isnan(printed) else f"gives **{number(printed, 2)}**"
-    # Rounded up, so that the digits shown are still bounds.
+    paper = "does not apply" if math.isnan(printed) else f"gives **{upper_bound(printed, 2)}**"
+    paper += ", which no risk can be" if printed < 0 else ""
     trained, held_out = (
-        f"{math.ceil(1000 * at.value[name]) / 1000:.3f}"
-        for name in ("description length", "held-out betting")
+        f"**{upper_bound(least)}**" if rounded_up(least) < 1 else "nothing below 1"
+        for least in (at.value[~at.held_out].drop("printed").min(), at.value["held-out betting"])
     )
     return (
         f"A neural ODE with {first.parameters:,} parameters, fitted to {rows:,} rows of the "
         f"paper's noisy circle, has a true risk of {first.true_risk:.3f} for a loss that never "
-        f"exceeds 1. The printed theorem {paper}. The same rows certify **{trained}**, and "
-        f"{rows:,} held-out rows certify **{held_out}**. The best constant predictor has a risk "
+        f"exceeds 1. The printed theorem {paper}. The same rows certify {trained}, and "
+        f"{rows:,} held-out rows certify {held_out}. The best constant predictor has a risk "
         f"of {first.constant_risk:.3f}."
     )

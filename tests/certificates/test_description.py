@@ -94,7 +94,7 @@ def test_the_bound_by_a_blur_is_its_theorem_term_by_term(dimension, noise, cap, 
     assert doublings == pytest.approx(round(doublings))
     assert 0.99 < np.exp(-guess.prices).sum() <= 1
     assert len(guess.prices) == len(guess.variances)
-    chances = np.exp(-guess.prices[blur.prior]) * 2.0 ** -abs(doublings) / 3 * 0.95
+    chances = np.exp(-guess.prices[blur.prior]) * 0.6 * 4.0 ** -abs(doublings) * 0.95
     assert found.nats == pytest.approx(divergence - np.log(chances))
 
     fine = np.union1d(GRID, nodes)
