@@ -9,10 +9,11 @@ from typing import Any, TextIO
 
 
 class _Patient:
-    """A text stream that discards what it is given once its reader has gone, as ``head`` does."""
+    """A text stream that discards what it is given once its pipe or terminal has closed."""
 
     def __init__(self, stream: TextIO | None) -> None:
         self._stream = stream or io.StringIO()
+        self._terminal = self._stream.isatty()
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="namereplace")
 
@@ -27,7 +28,7 @@ class _Patient:
             # What is left in the buffer would fail again when Python exits.
             with open(os.devnull, "wb") as nowhere:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
-            if not isinstance(error, BrokenPipeError):
+            if not (self._terminal or isinstance(error, BrokenPipeError)):
                 raise
 
     def write(self, text: str) -> int:

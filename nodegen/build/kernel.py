@@ -109,17 +109,12 @@ class Execution:
             end_family(self.pid)
 
     def seconds_left(self) -> float:
-        """A rough estimate, from the chapter's usual time and the progress that it reports.
-
-        With other parameters the usual time says nothing, so only the current step counts.
-        """
+        """A rough estimate, from the chapter's usual time and the progress that it reports."""
         if self.started is None:
-            return self.job.expected_seconds if self.job.usual else 0
+            return self.job.expected_seconds
         now, share = time.monotonic(), self.step[1]
-        of_step = (now - self.step_started) * (1 - share) / share if share else 0
-        if not self.job.usual:
-            return of_step
         cells_left = max(1 - (self.cell - 1 + share) / self.cells, 0)
+        of_step = (now - self.step_started) * (1 - share) / share if share else 0
         return max(min(cells_left, 1) * max(self.job.expected_seconds, now - self.started), of_step)
 
 

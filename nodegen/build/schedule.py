@@ -27,17 +27,17 @@ def report(line: str, *, passing: bool = False) -> None:
         print(line, file=sys.stderr, flush=True)
 
 
+def _place(run: Execution) -> str:
+    return run.step[0] or (f"cell {run.cell} of {run.cells}" if run.cell else "starting")
+
+
 def _status(unfinished: Sequence[Execution], workers: int) -> str:
-    lefts = [run.seconds_left() for run in unfinished]
-    left = tqdm.format_interval(max(*lefts, sum(lefts) / workers, 1))
-    running = [
-        f"{run.name}, {run.step[0] or f'cell {run.cell} of {run.cells}'}"
-        for run in unfinished
-        if run.started
-    ]
+    parts = [f"{run.name}, {_place(run)}" for run in unfinished if run.started]
+    # With other parameters the usual times say nothing. A long step gives its own estimate.
     if all(run.job.usual for run in unfinished):
-        return " | ".join([f"About {left} left", *running])
-    return " | ".join([f"About {left} left in this step"] * any(lefts) + running)
+        lefts = [run.seconds_left() for run in unfinished]
+        parts.insert(0, f"About {tqdm.format_interval(max(*lefts, sum(lefts) / workers, 1))} left")
+    return " | ".join(parts)
 
 
 def run_jobs(jobs: Sequence[Job], finished: Callable[[Job, NotebookNode], None]) -> None:

@@ -1,6 +1,7 @@
 """The command's processes and streams, when things around them end."""
 
 import os
+import pty
 import signal
 import subprocess
 import sys
@@ -118,6 +119,18 @@ def test_a_closed_pipe_is_no_failure_and_loses_no_result(tiny_book, arguments, u
     os.close(writer)
     assert status == 0
     assert Path("_build/index.html").exists() == (arguments == "run index")
+
+
+def test_a_disowned_run_outlives_its_terminal(tiny_book):
+    tiny_book.chapter("index", "import os\nwhile not os.path.exists('closed'): pass")
+    window, terminal = pty.openpty()
+    command = subprocess.Popen([*NODEGEN, "run", "index"], stdout=terminal, stderr=terminal)
+    os.close(terminal)
+    os.read(window, 1)
+    os.close(window)
+    Path("closed").touch()
+    assert command.wait() == 0
+    assert Path("_build/index.html").exists()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")

@@ -52,7 +52,9 @@ def test_run_writes_a_notebook_a_page_and_csv(tiny_book, browser, capsys, monkey
     typed = ["-p", "widths", "[3,4]", "-p", "fast", "false", "-p", "rate", "1e-3"]
     assert main(["run", "demo", *typed, "-p", "label", LABEL, "--out", "a {b}"]) == 0
     shown = capsys.readouterr()
-    assert "left in this step | demo, Training: 25%" in shown.err
+    assert "demo, Training: 25%" in shown.err
+    # The chapter's usual time does not hold for these parameters.
+    assert "About" not in shown.err
     assert shown.out.splitlines() == ["a {b}/demo.ipynb", "a {b}/demo.html", "a {b}/demo.csv"]
     assert Path("a {b}/demo.csv").read_text() == "width\n3\n4\n"
     printed = next(layout.outputs(nbformat.read("a {b}/demo.ipynb", 4))).text
@@ -121,6 +123,7 @@ def test_a_chapters_notices_and_warnings_reach_the_terminal(tiny_book, capsys):
     shown = capsys.readouterr().err
     assert "index: All diverged.\n" in shown
     assert "Careful" in shown
+    assert shown.startswith("About 00:")
 
 
 def test_a_worker_that_was_killed_is_one_line(tiny_book, capsys):
