@@ -5,13 +5,13 @@ from dataclasses import replace
 import mpmath
 import numpy as np
 import pytest
-import torch
 from pytest import approx
 
 from nodegen import meanfield as mf
+from nodegen.devices import choose_device
 
 X, Y = [[1, 0], [0, 1], [-0.6, 0.8]], [1, -1, 0.5]
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device here")
+needs_cuda = pytest.mark.skipif(choose_device().type != "cuda", reason="no CUDA device here")
 
 
 @pytest.mark.parametrize(
@@ -85,3 +85,11 @@ def test_the_limits_of_both_divergences():
     assert mf.kl_limits(x, y, 40) == approx(expected, rel=1e-5)
     end = mf.train(mf.quadrature_network(2, depth=1, beta=300), x, y, 40).table().iloc[-1]
     assert (end.head_kl * 300**2, end.encoder_kl * 300**4) == approx(expected, rel=0.01)
+
+
+def test_the_limits_hold_for_another_activation_and_scale():
+    x, y, task = mf.circle(5), [1, -1, 0.5, 0, 0.8], {"alpha": 2, "activation": "tanh"}
+    network = mf.quadrature_network(2, depth=2, beta=300, **task)
+    end = mf.train(network, x, y, 1, tolerance=1e-4).table().iloc[-1]
+    measured = end.head_kl * 300**2, end.encoder_kl * 300**4
+    assert measured == approx(mf.kl_limits(x, y, 1, **task), rel=0.02)

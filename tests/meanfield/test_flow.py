@@ -7,9 +7,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torchdiffeq import odeint
 
 from nodegen import InputError
 from nodegen import meanfield as mf
+from nodegen.meanfield.flow import Flow
 
 quick = settings(derandomize=True, deadline=None, max_examples=15)
 
@@ -54,10 +56,42 @@ def test_gram_matrices_and_velocities_are_those_of_autograd(problem):
 
 
 @given(problems())
+@settings(quick, max_examples=4)
+def test_training_follows_autograd_under_another_solver(problem):
+    network, x, y = problem
+
+    def half_squared_error(*particles):
+        return (outputs(network, *particles, x) - y).square().sum() / 2
+
+    def downhill(_, particles):
+        slopes = torch.autograd.functional.jacobian(half_squared_error, tuple(particles))
+        return tuple(-slope * slope[..., 0].numel() / network.beta**2 for slope in slopes)
+
+    start, times = (network.encoder, network.head), x.new_tensor([0, 0.3, 1])
+    expected = odeint(downhill, start, times, rtol=1e-6, atol=1e-7)
+    run = mf.train(network, x, y, times, tolerance=1e-6)
+    for trained, loss, *particles in zip(run.networks, run.loss, *expected, strict=True):
+        torch.testing.assert_close([trained.encoder, trained.head], particles, atol=1e-3, rtol=0)
+        torch.testing.assert_close(loss, half_squared_error(*particles) / len(x), atol=1e-4, rtol=0)
+
+
+@given(problems())
 @quick
-def test_the_loss_never_rises(problem):
-    losses = mf.train(*problem, 5, tolerance=1e-3).step_losses
-    assert losses.sqrt().diff().max() < 1e-12 and losses[-1] < losses[0]
+def test_the_stiffness_is_the_trace_of_the_gram_matrix(problem):
+    network, x, _ = problem
+    flow = Flow(*problem)
+    stiffness = flow.at(torch.zeros_like(flow.metric)).stiffness
+    torch.testing.assert_close(stiffness, network.gram(x).whole.trace())
+
+
+@pytest.mark.parametrize("name", ["erf", "tanh", "identity"])
+def test_an_activation_has_the_derivatives_and_the_constant_of_autograd(name):
+    sigma, g = mf.activation_named(name), torch.linspace(-6, 6, 1201, dtype=torch.float64)
+    first = torch.func.grad(sigma.value)
+    slope, curvature = torch.vmap(first)(g), torch.vmap(torch.func.grad(first))(g)
+    torch.testing.assert_close(sigma.slope(g, sigma.value(g)), slope)
+    torch.testing.assert_close(sigma.curvature(g, sigma.value(g), slope), curvature)
+    assert sigma.constant == pytest.approx(max(slope.abs().max(), curvature.abs().max()).item())
 
 
 def test_the_log_ratio_is_the_change_of_variables_of_a_massless_particle():

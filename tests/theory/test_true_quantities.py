@@ -1,6 +1,7 @@
 """The chapters' measuring tools against brute force, closed forms and autograd."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from scipy.spatial.distance import cdist, pdist
 
 from nodegen import InputError, theory
 from nodegen.theory import resnets
+from nodegen.theory.rounding import lower_bound
 
 
 @pytest.mark.parametrize("radius", [0.05, 0.2, 0.35, 2])
@@ -97,3 +99,82 @@ def test_a_resnet_nears_its_flow_at_the_first_order():
         for blocks in (100, 1000)
     )
     assert np.log10(shallow / deep) == pytest.approx(1, abs=0.02)
+
+
+def test_a_ball_holds_its_edge_and_a_packing_does_not():
+    line = np.arange(9.0)[:, None]
+    assert theory.smallest_cover(line, 1).tolist() == [1, 4, 7]
+    assert len(theory.smallest_cover(line, 0.99)) == 9
+    assert theory.greedy_packing(line, 2).tolist() == [0, 3, 6]
+
+
+def test_a_random_field_attains_its_norms_and_rates():
+    norms = {"weight_norm": 2, "bias_norm": 3, "weight_rate": 5, "bias_rate": 7}
+    rng = np.random.default_rng(0)
+    field = theory.random_field(rng, dimension=3, layers=1, activation=lambda x: x, **norms)
+
+    def weight_and_bias(t):
+        bias = field(t, np.zeros(3))
+        return np.column_stack([field(t, unit) - bias for unit in np.eye(3)]), bias
+
+    first, last = weight_and_bias(0), weight_and_bias(2)
+    rates = [(after - before) / 2 for before, after in zip(first, last, strict=True)]
+    found = [np.linalg.norm(part, 2) for part in (*first, *rates)]
+    assert found == pytest.approx(list(norms.values()))
+
+
+def test_the_rows_are_unit_inputs_turned_by_a_radian_and_moved_by_the_noise():
+    inputs, outcomes = resnets.sample(np.random.default_rng(0), 20, 2, 0.3)
+    x, y = inputs @ [1, 1j], outcomes @ [1, 1j]
+    assert np.abs(x) == pytest.approx(1)
+    assert np.abs(y - x * np.exp(1j)) == pytest.approx(0.3)
+
+
+def test_a_trial_reports_the_norms_of_its_weights(monkeypatch):
+    weights = np.array([[[1, 0], [0, 0.5]], [[0, -3], [-2, 0]], [[0, -3], [-2, 0]]])
+    monkeypatch.setattr(resnets, "descend", lambda *_: itertools.repeat(weights))
+    (net,) = theory.resnet_trials(
+        [(3, 2)], rows=5, noise=0, epochs=1, trials=1, seed=0
+    ).itertuples()
+    # The one change is -[[1, 3], [2, 0.5]]: its squares add to 14.25, and its determinant is -5.5.
+    largest = np.sqrt(np.roots([1, -14.25, 5.5**2]).max())
+    assert (net.spectral_norm, net.entry_sum, net.entry_rate) == pytest.approx((3, 5, 3 * 3))
+    assert net.spectral_rate == pytest.approx(3 * largest)
+
+
+def test_the_loss_is_capped_and_fitting_noise_opens_a_gap():
+    task = {"rows": 8, "trials": 1, "seed": 0}
+    assert theory.resnet_trials([(1, 2)], noise=10, epochs=0, **task).test_loss.item() == 2
+    assert theory.resnet_trials([(4, 16)], noise=1, epochs=50, **task).gap.item() > 0.5
+
+
+def test_the_gradient_keeps_few_activations_however_many_rows(monkeypatch):
+    rng = np.random.default_rng(0)
+    weights, rows = rng.normal(size=(100, 4, 4)), resnets.sample(rng, 2000, 4, 0.5)
+    at_once = resnets.gradient(weights, *rows)
+    monkeypatch.setattr(resnets, "KEPT_ENTRIES", 60_000)
+    tracemalloc.start()
+    in_chunks = resnets.gradient(weights, *rows)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert in_chunks == pytest.approx(at_once)
+    assert peak < 8 * 2 * 60_000
+
+
+def test_too_many_weights_are_refused():
+    with pytest.raises(InputError, match="fewer or thinner blocks"):
+        theory.resnet_trials([(10_000, 256)], rows=1, noise=0, epochs=1, trials=1, seed=0)
+
+
+def test_progress_moves_within_one_long_trial():
+    shares = []
+    task = {"rows": 500, "noise": 0, "epochs": 200, "trials": 1, "seed": 0}
+    theory.resnet_trials([(2, 2)], progress=shares.append, **task)
+    assert np.diff(shares, prepend=0).max() < 0.02 and shares[-1] == 1
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"), [(1.71828, "1.71"), (0.5, "0.500"), (0, "0"), (-0.3221, "−0.323")]
+)
+def test_a_lower_bound_is_rounded_down(value, shown):
+    assert lower_bound(value) == shown
