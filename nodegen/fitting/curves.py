@@ -1,4 +1,4 @@
-"""A curve through rows in time: a cosine regression or a smoothing spline. Neither is an ODE."""
+"""A curve through rows in time: the best of a few smoothers. None of them is an ODE."""
 
 import numpy as np
 from scipy.ndimage import median_filter
@@ -13,12 +13,15 @@ from nodegen.fitting.choice import (
     by_column,
     constant,
     deal_folds,
+    validation_errors,
 )
 from nodegen.fitting.rivals import tuned_spline
 from nodegen.fitting.scaling import centre_and_scale, spread
 from nodegen.fitting.series import tuned_series
 
 COSINES, SPLINE, RANK_SPLINE = "cosine regression", "smoothing spline", "spline in time's rank"
+MEDIAN = "running median"
+WINDOWS = (3, 7, 15, 31, 63, 127)
 #: A wild value is this many spreads of its column away from the median of this many neighbours.
 WILD, NEIGHBOURS = 3, 9
 #: A curve goes on for this many average gaps past the first and the last time, and then is flat.
@@ -68,6 +71,17 @@ def _cosines(t: np.ndarray, y: np.ndarray, progress: Progress) -> Method:
     return fit
 
 
+def _running_median(t: np.ndarray, y: np.ndarray, window: int) -> Method:
+    def fit(rows: np.ndarray) -> Predictor:
+        order = np.argsort(t[rows], kind="stable")
+        times, columns = t[rows][order], y[rows][order].T
+        size = min(window, len(times))
+        medians = [median_filter(column, size, mode="reflect") for column in columns]
+        return lambda new: np.transpose([np.interp(np.ravel(new), times, m) for m in medians])
+
+    return fit
+
+
 def fit_curve(
     t: np.ndarray,
     y: np.ndarray,
@@ -83,16 +97,22 @@ def fit_curve(
     clustered = short.sum() < 0.75 * gaps.sum()
     plain, packed = _clock(times, gaps), _clock(times, short if clustered else gaps)
     cosines = _cosines(packed(t), y, lambda share: progress(COSINES_WORK * share))
+    y_scale = centre_and_scale(y)[1]
     methods = {
         CONSTANT: constant(y),
         COSINES: _on_clock(cosines, packed),
         SPLINE: _on_clock(tuned_spline(plain(t), y, folds), plain),
+        MEDIAN: min(
+            (_running_median(t, y, window) for window in WINDOWS),
+            key=lambda method: (validation_errors(method, t, y, folds) / y_scale).sum(),
+        ),
     }
     words = {
         CONSTANT: "the median of the training values",
         COSINES: "a sum of cosines of the time, fitted by penalised least squares"
         + (", with long gaps in the record shortened" if clustered else ""),
         SPLINE: "a cubic smoothing spline of the time",
+        MEDIAN: "the median of the training values that are nearest in time",
     }
     if clustered:
         ranks = _clock(times, np.ones(len(gaps)))

@@ -105,9 +105,10 @@ def _start_linear(model: FlowMap, z0: Tensor, targets: Tensor) -> None:
         still.zero_()
 
 
-def _train(model: FlowMap, z0: Tensor, targets: Tensor, out: Tensor, progress: Progress) -> None:
-    """Adam on the mean distance, keeping the weights that do best on the rows ``out``."""
-    validation, training = out.nonzero()[:, 0], (~out).nonzero()[:, 0]
+def _train(model: FlowMap, z0: Tensor, targets: Tensor, judges: Tensor, progress: Progress) -> None:
+    """Adam on the mean distance, keeping the weights that do best on the validation rows."""
+    validation, training = (judges >= 0).nonzero()[:, 0], (judges < 0).nonzero()[:, 0]
+    _, subjects, sizes = judges[validation].unique(return_inverse=True, return_counts=True)
 
     def losses(rows: Tensor, steps: int, jitter: float = 0) -> Tensor:
         return (model.decode(model.flow(z0[rows], steps, jitter)) - targets[rows]).norm(dim=1)
@@ -116,6 +117,7 @@ def _train(model: FlowMap, z0: Tensor, targets: Tensor, out: Tensor, progress: P
     def score() -> float:
         """The change in validation loss since the start, plus what luck could explain."""
         change = losses(validation, 2 * model.steps) - linear_losses
+        change = subjects.bincount(change) / sizes
         return float(change.mean() + DOUBT * change.std() / len(change) ** 0.5)
 
     linear_losses = losses(validation, 1).detach()
@@ -148,7 +150,7 @@ def fit_flow(
     x: np.ndarray,
     y: np.ndarray,
     line: Predictor,
-    validation: np.ndarray,
+    judges: np.ndarray,
     seed: int = 0,
     progress: Progress = lambda share: None,
 ) -> FlowMap | None:
@@ -158,7 +160,7 @@ def fit_flow(
         x: The inputs, with one row for an observation.
         y: The values.
         line: A robust fit. Values that lie wildly far from it are drawn in.
-        validation: A mask of the rows that judge the weights, and do not train them.
+        judges: A code for the subject of each validation row, and -1 for a row that trains.
         seed: Seeds the first weights and the batches.
         progress: Called with the share of the work that is done.
     """
@@ -167,9 +169,9 @@ def fit_flow(
     y = y.clip(expected - reach, expected + reach)
     with torch.random.fork_rng([]), torch.enable_grad(), one_thread():
         torch.default_generator.manual_seed(seed)
-        model, out = FlowMap(x, y), torch.tensor(validation)
+        model, trains = FlowMap(x, y), torch.tensor(judges < 0)
         z0 = model.encode(torch.tensor(x))
         targets = ((torch.tensor(y) - model.y_centre) / model.y_scale).to(z0.dtype)
-        _start_linear(model, z0[~out], targets[~out])
-        _train(model, z0, targets, out, progress)
+        _start_linear(model, z0[trains], targets[trains])
+        _train(model, z0, targets, torch.tensor(judges), progress)
     return model.double().eval() if model.output.weight.any() else None

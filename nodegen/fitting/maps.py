@@ -16,8 +16,8 @@ from nodegen.fitting.flows import fit_flow
 from nodegen.fitting.rivals import fit_line, fit_robust_line
 
 FLOW, LINE, ROBUST_LINE = "neural ODE", "linear regression", "robust linear regression"
-#: A flow is judged on one fold, and fewer rows than this cannot tell it from luck.
-FEWEST_VALIDATION_ROWS = 3
+#: A flow is judged on one fold, and fewer subjects than this cannot tell it from luck.
+FEWEST_JUDGES = 3
 
 
 def fit_map(
@@ -43,8 +43,9 @@ def fit_map(
     names = best_methods(methods, x, y, folds)
     fitted = {name: method(np.ones(len(x), bool)) for name, method in methods.items()}
     out, flow = folds == 0, None
-    if out.sum() >= FEWEST_VALIDATION_ROWS:
-        flow = fit_flow(x, y, fitted[ROBUST_LINE], out, seed, progress)
+    judges = np.where(out, np.arange(len(x)) if subjects is None else subjects, -1)
+    if len(np.unique(judges[out])) >= FEWEST_JUDGES:
+        flow = fit_flow(x, y, fitted[ROBUST_LINE], judges, seed, progress)
     if flow is not None:
         linear = by_column({name: methods[name](~out) for name in set(names)}, names)
         gain = np.abs(linear(x) - y) - np.abs(flow.predict(x) - y)

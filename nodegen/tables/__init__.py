@@ -6,7 +6,7 @@ Names load on first use, so that a bad file is refused before torch loads.
 from nodegen.lazy import loader
 
 _HOMES = {
-    "Table": "reading",
+    "Table": "table",
     "read_table": "reading",
     "TableCertificate": "result",
     "certify_table": "study",

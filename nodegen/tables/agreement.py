@@ -1,8 +1,6 @@
-"""Do rows that share a label agree with each other more than independent rows would?
+"""Do rows that share a label agree with each other more than independent rows would?"""
 
-Both checks compare a label with its neighbours, so that a smooth effect does not count.
-"""
-
+import math
 from itertools import product
 
 import numpy as np
@@ -17,8 +15,10 @@ FALSE_ALARM = 1e-3
 MATERIAL = 0.1
 #: The most labels that are predicted from each other.
 PATCH = 300
-#: A label's mean is astray at this many standard errors, as at most about this share are by luck.
-ASTRAY, BY_LUCK = 2, 0.1
+#: One label counts for at most this many nats, so that a single jump or spike decides nothing.
+MOST_SURPRISE = 5
+#: Noise that is not Gaussian, and a smoother's own errors, may add this factor to the surprise.
+ALLOWANCE = 1.25
 #: The noise counts as at least this share of the values' spread, as no smoother is exact.
 LEAST_NOISE = 3e-3
 #: The kernels' widths, in typical distances between neighbours.
@@ -33,7 +33,7 @@ def label_means(codes: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def residuals_agree(codes: np.ndarray, residuals: np.ndarray) -> bool:
-    """Whether the residuals, or their sizes, differ between consecutive codes beyond chance."""
+    """Whether the residuals, or their sizes, differ between the codes beyond chance."""
     counts = np.bincount(codes)
     spare = len(codes) - len(counts)
     if len(counts) < 2 or not spare:
@@ -41,11 +41,9 @@ def residuals_agree(codes: np.ndarray, residuals: np.ndarray) -> bool:
     scores = stats.rankdata(np.c_[residuals, np.abs(residuals)], axis=0)
     means = label_means(codes, scores)
     within = ((scores - means[codes]) ** 2).sum(axis=0) / spare
-    luck = 1 / counts[1:] + 1 / counts[:-1]
-    between = (np.diff(means, axis=0) ** 2 / luck[:, None]).mean(axis=0)
-    # Consecutive differences overlap, which costs a third of their degrees of freedom.
-    chance = stats.f.isf(FALSE_ALARM / scores.shape[1], max(2 * len(luck) / 3, 1), spare)
-    return bool((between > within * max(chance, 1 + 2 * MATERIAL * (1 / luck).mean())).any())
+    between = counts @ (means - scores.mean(axis=0)) ** 2 / (len(counts) - 1)
+    chance = stats.f.isf(FALSE_ALARM / scores.shape[1], len(counts) - 1, spare)
+    return bool((between > within * max(chance, 1 + MATERIAL * counts.mean())).any())
 
 
 def _left_out_errors(places: np.ndarray, means: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -77,7 +75,9 @@ def _left_out_errors(places: np.ndarray, means: np.ndarray, counts: np.ndarray) 
     return best
 
 
-def means_are_rough(codes: np.ndarray, x: np.ndarray, y: np.ndarray) -> bool:
+def means_are_rough(
+    codes: np.ndarray, x: np.ndarray, y: np.ndarray, false_alarm: float = FALSE_ALARM
+) -> bool:
     """Whether many codes' mean values lie further from their neighbours' than noise explains."""
     counts, places = np.bincount(codes), label_means(codes, x)
     centre = places[codes[(counts[codes] > 1).argmax()]]
@@ -97,5 +97,7 @@ def means_are_rough(codes: np.ndarray, x: np.ndarray, y: np.ndarray) -> bool:
     variance = ((noise - moves @ slopes) ** 2).sum(axis=0) / spare
     deviation = np.maximum(np.sqrt(variance), LEAST_NOISE * centre_and_scale(y)[1])
     errors = np.abs(_left_out_errors(places, means, counts))[counts > 1]
-    astray = (errors > stats.t.isf(stats.norm.sf(ASTRAY), spare) * deviation).sum(axis=0).max()
-    return bool(stats.binom.sf(astray - 1, len(errors), BY_LUCK) < FALSE_ALARM / y.shape[1])
+    surprises = -math.log(2) - stats.t.logsf(errors / deviation, spare)
+    total = surprises.clip(max=MOST_SURPRISE).sum(axis=0).max()
+    # Fisher's way to combine chances: for Gaussian noise, each surprise is exponential.
+    return bool(stats.gamma.sf(total / ALLOWANCE, len(errors)) < false_alarm / y.shape[1])

@@ -11,8 +11,8 @@ from nodegen.certificates.results import DIGITS, Certificate
 from nodegen.fitting import Fit
 from nodegen.fitting.choice import CONSTANT
 from nodegen.formatting import number
-from nodegen.tables.reading import Table
 from nodegen.tables.subjects import Subjects
+from nodegen.tables.table import Table
 
 #: A fit has failed if its held-out loss is at least this share of the best constant's.
 NO_GAIN = 0.95
@@ -37,6 +37,7 @@ class TableCertificate:
         columns: With several value columns, a certificate for each, by name. They and
             ``certificate`` hold together.
         subjects: The subjects that were named or found, or None if the unit is a row.
+        agreeing: The unused columns within whose values the errors were seen to agree.
         fit: The methods that were tried and chosen.
         predictions: The fit's prediction for each row.
         rival_predictions: Those of a classical method, fitted to the same training rows.
@@ -49,6 +50,7 @@ class TableCertificate:
     certificate: Certificate
     columns: Mapping[str, Certificate]
     subjects: Subjects | None
+    agreeing: tuple[str, ...]
     fit: Fit
     predictions: np.ndarray
     rival_predictions: np.ndarray
@@ -94,7 +96,7 @@ class TableCertificate:
             return "The values never change, so there is nothing to fit."
         return {
             "failed": f"The fit failed: it is no better than a constant, or hardly. Its {losses}.",
-            "unproved": f"The fit's {losses}, but the bound is too loose to show that it is better.",
+            "unproved": f"The fit's {losses}, but the bound is too loose to prove a gain.",
             "useful": f"The fit beats a constant. Its {losses}, and the bound is below that too.",
         }[self.outcome]
 
@@ -117,17 +119,20 @@ class TableCertificate:
         """What the guarantee covers and what it does not, in words."""
         table = self.table
         beyond = " It does not cover forecasts." * bool(table.times)
+        hint = " If rows share a subject, a site or a batch, give --group for a bound on a new one."
+        if self.agreeing:
+            hint = (
+                f" Errors agree within the values of {', '.join(map(repr, self.agreeing))}. The "
+                "bound is for the same mix of those values: give --group for a bound on a new one."
+            )
         if self.subjects is None and table.times:
             return (
                 "The bound is for a new time drawn as the record's times were. It needs random "
                 "times and independent errors, which a regular or drifting record need not have."
-                f"{beyond}"
+                f"{beyond}{hint * bool(self.agreeing)}"
             )
         if self.subjects is None:
-            return (
-                "A new row must come from the same source as these, independently. If rows share "
-                "a subject, a site or a batch, give --group for a bound on a new one."
-            )
+            return f"A new row must come from the same source as these, independently.{hint}"
         meaning = (
             f"Rows that share {self.subjects.shared} are one subject, whose loss is the mean of "
             "its rows' losses. A new subject must come from the same source as these, "

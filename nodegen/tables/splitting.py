@@ -8,7 +8,7 @@ import pandas as pd
 
 from nodegen.certificates.splits import shuffled_rows
 from nodegen.errors import InputError
-from nodegen.tables.reading import Table
+from nodegen.tables.table import Table
 
 HELD_OUT_SHARE = 0.3
 

@@ -14,10 +14,10 @@ from nodegen.fitting.choice import Progress
 from nodegen.settings.rules import SEED, Flag
 from nodegen.tables.judging import Judge
 from nodegen.tables.options import DELTA, LOSS_CAP
-from nodegen.tables.reading import Table
 from nodegen.tables.result import TableCertificate
 from nodegen.tables.splitting import Split, shuffle, split_again, split_groups, split_rows
-from nodegen.tables.subjects import Subjects, find_subjects
+from nodegen.tables.subjects import Subjects, agreeing_columns, find_subjects
+from nodegen.tables.table import Table
 
 #: The default cap is the distance from their median within which this share of the rows lie.
 WITHIN_CAP = 0.95
@@ -60,9 +60,9 @@ def _predictor(table: Table, fit: Fit) -> Callable[[Any], np.ndarray]:
         if table.times:
             span = table.x.max()
             if (outside := np.abs(rows[:, 0] - span / 2) > span * (0.5 + ROUNDING)).any():
-                first, last = table.times.restored(np.array([0, span]))
+                first, last = table.times.shown(0), table.times.shown(span)
                 raise InputError(
-                    f"Time number {outside.argmax() + 1:,} lies outside the record, which runs "
+                    f"The time in row {outside.argmax() + 1:,} lies outside the record, which runs "
                     f"from {first} to {last}. The fit does not forecast: give times in that span."
                 )
         return fit.predict(rows)
@@ -134,8 +134,10 @@ def certify_table(
         subjects = Subjects(table.groups, f"a value of {table.group_name!r}")
     fit = _fit(table, split.training, subjects, seed, lambda share: progress(FITTED * share))
     predictions = fit.predict(table.x)
+    agreeing: tuple[str, ...] = ()
     if subjects is None and not independent:
-        subjects = find_subjects(table, split.training, (table.y - predictions)[split.training])
+        agreeing = agreeing_columns(table, split.training, table.y - predictions)
+        subjects = find_subjects(table, split.training, agreeing)
         if subjects:
             unsearched, split = split.held_out, _split_found(split, subjects, random)
             fit = _fit(
@@ -157,6 +159,7 @@ def certify_table(
         certificate=certificate,
         columns=columns,
         subjects=subjects,
+        agreeing=agreeing,
         fit=fit,
         predictions=predictions,
         rival_predictions=fit.rival(table.x),

@@ -6,7 +6,7 @@ held-out rows stays true for independent rows, whatever it finds.
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,27 +17,31 @@ from scipy.spatial import KDTree
 from nodegen.errors import InputError
 from nodegen.fitting.rivals import fit_robust_line
 from nodegen.fitting.scaling import centre_and_scale
-from nodegen.tables.agreement import label_means, means_are_rough, residuals_agree
-from nodegen.tables.reading import Table
+from nodegen.tables.agreement import FALSE_ALARM, label_means, means_are_rough, residuals_agree
 from nodegen.tables.splitting import fingerprints
+from nodegen.tables.table import Table
 
 #: An input with at most this many values is a factor, whose levels may have any effects.
 #: Values that are not evenly spaced count as a factor only up to the second number.
 FEW_LEVELS, FEW_UNEVEN_LEVELS = 12, 7
-#: An unused column with more values than this is no usual covariate, such as a state or a week.
-MANY_LEVELS = 60
 #: Repeats matter if they hold this share of the rows.
 REPEATED_SHARE = 0.1
-#: Inputs tie beyond chance at this many times its rate, for measurements and for factors.
-EXCESS_TIES, EXCESS_FACTOR_TIES = 1.1, 3
+#: Measurements tie beyond chance at the first multiple of its rate, and any inputs at the second.
+EXCESS_TIES, CLUMPED_TIES = 1.1, 3
+#: Clumped inputs are a sign of subjects already, so the check on their values may fire this often.
+CLUMPED_ALARM = 0.02
 #: An input belongs to a subject if at most this share of its variance lies within subjects.
 TIGHT = 0.1
 #: The most inputs among which clusters are sought.
 CLUSTER_ROWS = 2000
-IDENTIFIER = re.compile(
-    r"(?i:(?<![a-z])([ps]?id|subj\w*|patient\w*|participant\w*|person|individual|user|customer"
-    r"|animal)(?![a-z]))|[a-z](Id|ID)\b"
+#: The most rows whose residuals are compared.
+RESIDUAL_ROWS = 100_000
+#: Nothing in the numbers tells a few patients from a few regions, but a column's name may.
+SUBJECT_NAME = re.compile(
+    r"(?i)^id$|subj|patient|participant|(?<![a-z])(person|individual|user|customer|household"
+    r"|family|firm|animal|mouse|rat)(id)?(?![a-z])"
 )
+LABEL_NAME = re.compile(r"(?i:(?<![a-z])([ps]?id|name|code|key|serial)(?![a-z]))|[a-z](Id|ID)\b")
 
 
 @dataclass(frozen=True)
@@ -100,8 +104,8 @@ def _input_columns(table: Table) -> list[tuple[str, np.ndarray]]:
 class _Search:
     """The ways in which rows may share a subject, each tried on the training rows."""
 
-    def __init__(self, table: Table, training: np.ndarray, residuals: np.ndarray) -> None:
-        self.table, self.training, self.residuals = table, training, residuals
+    def __init__(self, table: Table, training: np.ndarray, agreeing: Sequence[str]) -> None:
+        self.table, self.training, self.agreeing = table, training, agreeing
         self.x, self.y = table.x[training], table.y[training]
         self.inputs = _input_columns(table)
         self.measured = {
@@ -128,25 +132,37 @@ class _Search:
         banded = in_bands and changes.sum() < 1.5 * codes.max()
         return within.var() <= TIGHT * values.var() and not banded
 
+    def is_planned(self, codes: np.ndarray) -> bool:
+        """Whether labels fill as evenly as planned visits do, and independent draws do not."""
+        counts = np.bincount(codes)
+        even = len(counts) > FEW_LEVELS and counts.var() < 0.6 * counts.mean()
+        if not self.table.times:
+            return bool(even)
+
+        def pairs(first: np.ndarray, second: np.ndarray) -> int:
+            return len(np.unique(first * len(counts) + second))
+
+        times, in_time = self.seen(self.same_inputs), codes[np.argsort(self.x[:, 0], kind="stable")]
+        once_a_time = pairs(times, codes) == len(codes) > 2 * (times.max() + 1)
+        # Hours and years are even too, but follow each other in a fixed order.
+        calendar = 2 * pairs(in_time[1:], in_time[:-1]) < pairs(codes[1:], codes[:-1])
+        return bool(once_a_time or (even and not calendar))
+
     def by_other_columns(self) -> Iterator[Subjects]:
         columns = self.table.other_columns
-        for name in sorted(columns, key=lambda name: not IDENTIFIER.search(name)):
+        for name in sorted(columns, key=lambda name: not SUBJECT_NAME.search(name)):
             labels = _filled(columns[name])
             if not _repeats(codes := self.seen(labels)):
                 continue
-            counts = np.bincount(codes)
-            # Independent draws cannot fill many labels as evenly as a planned number of visits.
-            planned = len(counts) > FEW_LEVELS and counts.var() < 0.6 * counts.mean()
-            known = columns[name][self.training] >= 0
-            agree = residuals_agree(_dense(codes[known]), self.residuals[known])
-            if IDENTIFIER.search(name):
+            several = (np.bincount(codes) > 1).sum() > FEW_UNEVEN_LEVELS
+            agree = name in self.agreeing
+            if SUBJECT_NAME.search(name) or (several and LABEL_NAME.search(name)):
+                # The fit may have learnt the subjects by heart, which a line cannot.
                 found = agree or residuals_agree(codes, self.line_residuals)
-            elif (counts > 1).sum() > FEW_LEVELS and any(
-                self.fixes(codes, column) for column in self.measured.values()
-            ):
-                found = means_are_rough(codes, self.x, self.y)
+            elif several and any(self.fixes(codes, column) for column in self.measured.values()):
+                found = means_are_rough(codes, self.x, self.y, CLUMPED_ALARM)
             else:
-                found = agree and (planned or (counts > 1).sum() > MANY_LEVELS)
+                found = agree and self.is_planned(codes)
             if found:
                 yield Subjects(labels, f"a value of {name!r}")
 
@@ -173,7 +189,7 @@ class _Search:
         labels = _filled(np.r_[clusters, -1][nearest])
         codes = self.seen(labels)
         tight = all(self.fixes(codes, column) for column in self.measured.values())
-        if tight and means_are_rough(codes, self.x, self.y):
+        if tight and means_are_rough(codes, self.x, self.y, CLUMPED_ALARM):
             yield Subjects(labels, "nearly the same time" if self.table.times else "close inputs")
 
     def by_equal_inputs(self) -> Iterator[Subjects]:
@@ -185,16 +201,16 @@ class _Search:
             else _tie_rate(self.seen(column))
             for name, column in self.inputs
         )
-        beyond_chance = _tie_rate(codes) > chance * (
-            EXCESS_TIES if self.measured else EXCESS_FACTOR_TIES
-        )
+        clumped = _tie_rate(codes) > CLUMPED_TIES * chance
+        tied = self.measured and (self.table.times or _tie_rate(codes) > EXCESS_TIES * chance)
         one_category = any(
             name in self.table.categories and self.seen(column).max() == codes.max()
             for name, column in self.inputs
         )
         copies = self.seen(self.same_rows).max() == codes.max() and _is_measured(self.y[:, 0])
-        suspect = beyond_chance or copies or (self.table.times and self.measured)
-        if suspect and not one_category and means_are_rough(codes, self.x, self.y):
+        if one_category or not (clumped or tied or copies):
+            return
+        if means_are_rough(codes, self.x, self.y, CLUMPED_ALARM if clumped else FALSE_ALARM):
             yield Subjects(self.same_inputs, "a time" if self.table.times else "their inputs")
 
     def by_one_input(self) -> Iterator[Subjects]:
@@ -210,18 +226,17 @@ class _Search:
         """Equal rows, where rows with the same inputs and the next possible value are rare."""
         codes, cells = self.seen(self.same_rows), self.seen(self.same_inputs)
         _, first, counts = np.unique(codes, return_index=True, return_counts=True)
-        repeated = (counts > 1).sum()
-        if repeated < max(FEW_UNEVEN_LEVELS, REPEATED_SHARE * len(first)):
-            return
+        values, ranks, uses = np.unique(self.y[first, 0], return_inverse=True, return_counts=True)
         # Values that the inputs fix are left to the check on equal inputs.
-        if len(first) == cells.max() + 1:
+        if len(first) == cells.max() + 1 or not _is_measured(values):
             return
-        values, ranks = np.unique(self.y[first, 0], return_inverse=True)
+        # A value that stands out among the others, such as a cost of 0, repeats by nature.
+        repeated = ((counts > 1) & (uses[ranks] <= 3 * np.median(uses))).sum()
         # Values that many inputs share, such as prices, are a list with nothing in between.
-        listed = len(first) > 1.5 * len(values)
+        listed = np.median(uses) > 1
         keys = cells[first] * (len(values) + 1) + ranks
         beside = np.isin(keys + 1, keys) & (listed | np.r_[_steps(values), False][ranks])
-        if _is_measured(values) and repeated > 3 * beside.sum() + FEW_UNEVEN_LEVELS:
+        if repeated > max(3 * beside.sum() + FEW_UNEVEN_LEVELS, REPEATED_SHARE * len(first)):
             yield Subjects(self.same_rows, "all their inputs and values")
 
     def refuse_whole_copies(self) -> None:
@@ -235,18 +250,28 @@ class _Search:
             )
 
 
-def find_subjects(table: Table, training: np.ndarray, residuals: np.ndarray) -> Subjects | None:
+def agreeing_columns(table: Table, training: np.ndarray, residuals: np.ndarray) -> tuple[str, ...]:
+    """The unused columns within whose values the training rows' residuals agree."""
+
+    def agree(codes: np.ndarray) -> bool:
+        rows = training[codes[training] >= 0][:RESIDUAL_ROWS]
+        return residuals_agree(_dense(codes[rows]), residuals[rows])
+
+    return tuple(name for name, codes in table.other_columns.items() if agree(codes))
+
+
+def find_subjects(table: Table, training: np.ndarray, agreeing: Sequence[str]) -> Subjects | None:
     """The subjects that the training rows show, or None if they pass for independent.
 
     Args:
         table: All the rows.
         training: The indices of the training rows, in random order.
-        residuals: What a fit leaves of those rows' values.
+        agreeing: From ``agreeing_columns``.
 
     Raises:
         InputError: The table is several copies of one, which the training rows do not show.
     """
-    search = _Search(table, training, residuals)
+    search = _Search(table, training, agreeing)
     for way in (
         search.by_other_columns,
         search.by_close_inputs,

@@ -11,8 +11,8 @@ import pytest
 from statsmodels.datasets import co2
 
 from nodegen.cli import main
-from nodegen.fitting import maps
-from nodegen.tables import certify_table, read_table, report
+from nodegen.fitting import flows
+from nodegen.tables import certify_table, read_table, report, study
 
 RNG = np.random.default_rng(0)
 T = RNG.uniform(0, 10, 200)
@@ -59,29 +59,41 @@ def test_the_bound_covers_the_noise_whatever_the_order_or_unit(certify):
     assert moved["risk_bound"] == pytest.approx(1000 * found["risk_bound"], rel=1e-3)
 
 
-def test_the_text_says_what_a_random_split_certifies(certify):
+def test_the_text_says_what_a_curves_bound_covers(certify):
     text = certify(WAVE, *CURVE, "--delta", "0.01", "--loss-cap", "0.5")
-    assert "99%, the expected loss min(|y - prediction|, 0.5) on a random row of this" in text
-    assert "mean loss over this record's 200 rows, not forecasts" in text
-    assert "smoothing spline" in text
+    assert "99%, the expected loss min(|y - prediction|, 0.5) on a new time in the span, if" in text
+    assert "does not cover forecasts" in text
+    assert "ODE" not in text
+    assert f"y 2 value {WAVE.y.iloc[0]:.3f}"[:-1] in text
 
 
 def test_a_map_beats_the_constant_and_the_line(certify, monkeypatch):
-    monkeypatch.setattr(maps, "UPDATES", 400)
+    monkeypatch.setattr(flows, "UPDATES", 400)
     a, b = np.random.default_rng(0).normal(size=(2, 500))
     frame = pd.DataFrame({"a, in m": a, "b": b, "y": a * b})
     found = certify(frame, "--inputs", '"a, in m",b', "--values", "y", "--json")
     assert found["risk_bound"] < found["baseline_risk"] / 2
     assert found["held_out_error"] < found["rival_error"] / 3
+    assert found["model"] == "neural ODE"
 
 
-@pytest.mark.parametrize("columns", [{"y": 3}, {"t": 3}, {"t": T.round(-1)}])
-def test_a_constant_column_is_no_error(certify, columns):
-    found = certify(WAVE.assign(**columns), *CURVE, "--json")
-    assert found["empirical_risk"] <= found["risk_bound"] <= found["loss_cap"]
+def test_constant_values_are_predicted_exactly(certify):
+    found = certify(WAVE.assign(y=3), *CURVE, "--json")
+    assert (found["held_out_error"], found["loss_cap"]) == (0, 1)
+    # Sixty losses of 0 rule out a chance p of the cap once (1 - p) ** 60 is below delta.
+    assert found["risk_bound"] == pytest.approx(1 - 0.05 ** (1 / 60), rel=1e-3)
+    assert "never change" in found["verdict"]
 
 
-def test_held_out_values_touch_neither_the_fit_nor_the_cap(wave):
+@pytest.mark.parametrize("times", [np.full(200, 3), T.round(-1)])
+def test_one_or_two_times_are_fitted_by_their_levels(certify, times):
+    found = certify(pd.DataFrame({"t": times, "y": times + 0.01 * np.cos(T)}), *CURVE, "--json")
+    assert found["held_out_error"] == pytest.approx(0.01 * 2 / np.pi, rel=0.3)
+
+
+def test_held_out_values_touch_neither_the_fit_nor_the_cap(wave, monkeypatch):
+    # The values seed the split, so it is held still here.
+    monkeypatch.setattr(study, "shuffle", lambda table, seed: (np.arange(200), RNG))
     first = certify_table(wave)
     second = certify_table(replace(wave, y=wave.y + 100 * first.held_out[:, None]))
     assert second.predictions == pytest.approx(first.predictions)
