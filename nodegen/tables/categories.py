@@ -1,5 +1,6 @@
 """Inputs that hold words, as one column of 0 and 1 for each word."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,7 +18,9 @@ FEW_LEVELS = 10
 
 
 def _level(cell: str) -> str:
-    return cell.title() if cell.lower() in ("true", "false") else cell
+    """A cell without the differences that no reader sees, such as the kind of a space."""
+    text = " ".join(unicodedata.normalize("NFC", cell).split())
+    return text.title() if text.lower() in ("true", "false") else text
 
 
 def holds_words(column: Column) -> bool:
@@ -58,6 +61,11 @@ def level_codes(cells: Sequence[str], levels: Sequence[str]) -> np.ndarray:
     places = {level: place for place, level in enumerate(levels)}
     codes, distinct = pd.factorize(np.array(cells, dtype=object))
     return np.array([places.get(_level(cell), -1) for cell in distinct], dtype=int)[codes]
+
+
+def group_codes(column: Column) -> np.ndarray:
+    """A code from 0 for each row, in the order of the cells' texts."""
+    return level_codes(column.cells, sorted(set(map(_level, set(column.cells)))))
 
 
 def indicators(codes: np.ndarray, levels: Sequence[str]) -> np.ndarray:

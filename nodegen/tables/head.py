@@ -95,6 +95,11 @@ class Head:
         """Whether a record has no word where the rows have numbers or dates."""
         return not any(map(is_word, self._over_data(cells)))
 
+    def is_prose(self, cells: list[str]) -> bool:
+        """Whether a record is a sentence, which may hold a number, split at its spaces."""
+        over = self._over_data(cells)
+        return self.delimiter == " " and sum(map(is_word, over)) > sum(map(is_datum, over)) + 1
+
     def may_be_names(self, cells: list[str]) -> bool:
         """Whether a record is unlike a row. Names may be numbers, if they rise as 1, 2, 3 do."""
         if times_across(cells) and not all(map(times_across, self.body[-2:])):

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from itertools import islice
 
 from nodegen.errors import InputError
-from nodegen.tables.cells import is_datum, key
+from nodegen.tables.cells import is_datum, is_empty, key
 from nodegen.tables.head import Head, Record, is_comment, times_across
 from nodegen.tables.names import POSITION, Places, find_places, named, with_times_apart, words
 from nodegen.tables.options import SEPARATORS, Answers, Wanted
 from nodegen.tables.sources import HEAD_LINES, SAVE_AS, Source
 
 HEAD_CHARACTERS = 5_000_000
+MOST_UNIT_ROWS = 4
+#: A word of a sentence, or of a name that has several.
+PROSE = re.compile(r"the|of|and|by|for|from|with|per|.*[,;:]")
 BY_POSITION = "Give the columns by position, counting from 1"
 
 
@@ -69,6 +72,14 @@ def _lines_up(head: Head, header: Record, lines: list[str]) -> bool:
     names, below = head.names(header), head.rows_below(header.line)
     if not below:
         return True
+    between = [r for r in head.records if header.line < r.line < below[0].line and head.names(r)]
+    if len(between) > MOST_UNIT_ROWS or any(map(PROSE.fullmatch, names)):
+        return False
+    # A comment further up is a header only if nothing but units and rules comes after it.
+    if is_comment(header.cells) and any(
+        len(head.names(r)) != len(names) and not all(map(is_empty, head.names(r))) for r in between
+    ):
+        return False
     row = next((row for row in below if len(row.cells) == len(names)), None)
     if row is None:
         # The last column may hold remarks, which are absent or have several words.
@@ -80,10 +91,18 @@ def _lines_up(head: Head, header: Record, lines: list[str]) -> bool:
         for line in (text, lines[row.line - 1].expandtabs())
     )
     gaps = set(re.findall(r"\s+", lines[header.line - 1].strip().lstrip("#").strip()))
-    first_is_unnamed = above[0][0] > beneath[0][1] + 2
-    if not first_is_unnamed and (not is_comment(header.cells) or len(gaps) == 1):
+    first_is_unnamed = len(beneath) > 1 and above[0][0] >= beneath[1][0]
+    is_fixed_width = len({len(lines[row.line - 1]) for row in below}) == 1
+    has_phrases = len(gaps) > 1 and (is_comment(header.cells) or (" " in gaps and is_fixed_width))
+    if not first_is_unnamed and not has_phrases:
         return True
-    return all(a[0] <= b[1] and b[0] <= a[1] for a, b in zip(above, beneath, strict=False))
+    for place, (start, end) in enumerate(above):
+        under = [at for at, (left, right) in enumerate(beneath) if left < end and start < right]
+        # A header that was typed by hand may run over other columns, but not to their very ends.
+        is_exact = is_comment(header.cells) or any(beneath[at][1] == end for at in under)
+        if under and place not in under and is_exact:
+            return False
+    return not first_is_unnamed
 
 
 def _check_first_row(head: Head, row: Record, wanted: Wanted) -> Record | None:
@@ -106,7 +125,7 @@ def _header(heads: list[Head], lines: list[str], wanted: Wanted) -> tuple[Head, 
     found = _named_header(heads, keys) if keys else None
     head, header = found or (heads[0], heads[0].header)
     if header and head.delimiter == " " and not _lines_up(head, header, lines):
-        if not keys:
+        if not found:
             return head, None
         row = head.rows_below(header.line)[0]
         confirm = f", or add --header {header.line} if each word names one"
@@ -115,6 +134,9 @@ def _header(heads: list[Head], lines: list[str], wanted: Wanted) -> tuple[Head, 
             f"line {row.line}, which holds {_numbered(row)}. "
             f"{BY_POSITION}{confirm * (len(head.names(header)) == len(row.cells))}."
         )
+    if header and not keys and all(any(row[len(header.cells) :]) for row in head.body or [[]]):
+        # With a name too few, as R writes tables, nothing says which column lacks one.
+        return head, None
     if header is None and head.first_row and not keys:
         return head, _check_first_row(head, head.first_row, wanted)
     if header:
@@ -182,6 +204,9 @@ def find_layout(source: Source, wanted: Wanted, answers: Answers) -> Layout:
                 f"commas, semicolons, tabs, bars or spaces, and start within {HEAD_LINES} lines."
             )
         names, first_line = [""] * head.width, head.first_row.line
+        if answers.header == 0:
+            first_line = min(row.line for row in head.rows if len(row.cells) == head.width)
+            first_line = min(first_line, head.first_row.line)
         if not all(POSITION.fullmatch(name) or named(name, names) for name in wanted.columns):
             raise InputError(
                 f"The file has no header with a name for each column. {BY_POSITION}: "

@@ -14,7 +14,9 @@ from nodegen.tables.times import Times
 
 #: A suspected code in this share of the rows needs an answer. In fewer, the fits tame it.
 ASKED_FROM = 0.05
-USUAL_CODE = re.compile(r"-9|-?(?:9{2,}(?:\.9+)?|9\.99+|9+[78]|8{3,}|7{3,}|3276[78]|65535)")
+USUAL_CODE = re.compile(
+    r"-9(?:\.9)?|-0\.99+|-?(?:9{2,}(?:\.9+)?|9\.99+|9+[78]|8{3,}|7{3,}|3276[78]|65535)"
+)
 PLACEHOLDER_DATE = re.compile(
     r"(?:0001|1753|1900|1904|1970)-01-01|1899-12-3[01]|2[0-9]99-12-31|9\d{3}-.*"
 )

@@ -211,7 +211,7 @@ def _table(rows: Gathered, levels: dict[int, tuple[str, ...]], answers: Answers)
         times=times,
         incomplete_rows=ledger.counts["empty_cell"] + ledger.counts["missing_code"],
         group_name=group.name if group else None,
-        groups=pd.factorize(np.array(group.cells, dtype=object), sort=True)[0] if group else None,
+        groups=words.group_codes(group) if group else None,
         other_columns=rows.repeating_columns(),
         categories={columns[place].name: known for place, known in levels.items()},
         reading=ledger.closed([_described(rows, place, role, times) for place, role in roles]),

@@ -7,13 +7,13 @@ from operator import itemgetter
 from nodegen.errors import InputError
 from nodegen.tables.account import Ledger
 from nodegen.tables.cells import is_datum, is_empty, is_number, is_word, key
-from nodegen.tables.head import is_comment
-from nodegen.tables.layout import BY_POSITION, Layout
+from nodegen.tables.head import CELLS_SEEN, is_comment
+from nodegen.tables.layout import MOST_UNIT_ROWS, Layout
+from nodegen.tables.numbers import flags_of
 from nodegen.tables.options import SEPARATORS, Answers
 from nodegen.tables.records import Block, blocks, unquoted
 from nodegen.tables.sources import Source
 
-MOST_UNIT_ROWS = 4
 #: Cells that start as numbers do, each ended by a line feed.
 ALL_NUMBERS = re.compile(r"(?:[-+−]?[.,]?[0-9][-+0-9.,eE ]*+\n)*+")
 ONE_NUMBER = re.compile(r"[-+−]?[.,]?[0-9][-+0-9.,eE ]*")
@@ -28,6 +28,9 @@ class Sorter:
         self.layout, self.answers, self.ledger = layout, answers, ledger
         self.delimiter, self.width = layout.head.delimiter, len(layout.names)
         self.wanted, self.values = layout.places.columns, layout.places.values
+        holds_data = layout.head.holds_data
+        #: The wanted columns that hold numbers or dates, as far as the first lines show.
+        self.numeric = [p for p in self.wanted if p >= CELLS_SEEN or any(holds_data[p : p + 1])]
         #: The header and the rows of units, which joined files repeat.
         self.headings: dict[tuple[str, ...], str] = {}
         self.header = layout.header.cells if layout.header else []
@@ -106,26 +109,41 @@ class Sorter:
             return None
         if len(record) < self.width and self._has_another_separator(line, record):
             return None
-        if self._has_data(record):
+        is_prose = self.layout.head.is_prose(record)
+        if self._has_data(record) and not is_prose:
             return None
-        if fate := self.headings.get(self._heading(record)):
-            return fate
-        filled = [cell for cell in record if cell.strip()]
-        has_words = any(is_word(record[place]) for place in self.values if place < len(record))
+        return self.headings.get(self._heading(record)) or self._wordy_fate(line, record, is_prose)
+
+    def _wordy_fate(self, line: int, record: list[str], is_prose: bool) -> str | None:
+        """The fate of a record that has no number or date in the wanted columns."""
+        filled = [cell.strip() for cell in record if cell.strip()]
+        is_whole = len(record) == self.width
+        if is_whole and self._may_be_a_row(record):
+            return None
         if len(filled) == 1 and not is_datum(filled[0]):
-            is_label = len(record) == self.width and self.layout.places.inputs and not has_words
-            return None if is_label else "note"
-        is_first = not self.row_count and len(self.headings) <= MOST_UNIT_ROWS
-        if is_first and (has_words or not any(map(is_datum, filled))):
-            is_gap = not has_words and self.layout.places.inputs and len(record) == self.width
-            if not is_gap:
-                self.headings[self._heading(record)] = "units"
-                return "units"
+            return "note"
+        has_words = is_prose or any(is_word(record[p]) for p in self.numeric if p < len(record))
+        is_rule = all("--" in cell or "==" in cell for cell in filled)
+        if not self.row_count and (has_words or is_rule) and len(self.headings) <= MOST_UNIT_ROWS:
+            self.headings[self._heading(record)] = "units"
+            return "units"
         if has_words and self.row_count:
             self.footer.append(line)
             return "note"
-        is_prose = self.delimiter == " " and len(record) != self.width
-        return "note" if is_prose and not any(map(is_datum, filled)) else None
+        return "note" if not is_whole and not any(map(is_datum, filled)) else None
+
+    def _may_be_a_row(self, record: list[str]) -> bool:
+        """Whether a record of words is a row all the same, with gaps, flags or categories."""
+        cells = [record[place].strip() for place in self.wanted]
+        flags = {flag for cell in cells for flag in flags_of(cell)}
+        categories = [record[place] for place in self.wanted if place not in self.numeric]
+        return (
+            self.values[0] not in self.numeric
+            or all(is_empty(cell) or cell in self.answers.missing for cell in cells)
+            or any(flag in self.answers.strip or not any(map(str.isalpha, flag)) for flag in flags)
+            or (self.numeric == self.values and not any(map(is_empty, categories)))
+            or (any(map(is_word, categories)) and all(is_empty(record[p]) for p in self.numeric))
+        ) and not (self.row_count == 0 and all("---" in cell for cell in cells))
 
     def _has_another_separator(self, line: int, record: list[str]) -> bool:
         """Splits a record in which spaces stand for tabs, and refuses any other mixture."""
@@ -162,7 +180,7 @@ class Sorter:
         elif extra:
             remedy = f"Name every column, and quote cells that hold {self.delimiter!r}"
             if not self.row_count:
-                remedy += f". Or add --header 0. {BY_POSITION}, then"
+                remedy += ", or give the columns by position and add --header 0"
             raise InputError(
                 f"Line {line} has {len(record)} cells, but the "
                 f"{'header has' if self.header else 'other rows have'} {self.width}. {remedy}."

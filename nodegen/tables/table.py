@@ -79,7 +79,9 @@ class Table:
             return [pd.Series(new)]
         if hasattr(new, "detach"):
             new = new.detach().cpu().numpy()
-        rows = np.atleast_1d(new if isinstance(new, np.ndarray) else np.array(new, dtype=object))
+        rows = np.atleast_1d(
+            new if isinstance(new, np.ndarray | np.generic) else np.array(new, dtype=object)
+        )
         if rows.ndim == 1:
             # Several time columns may be given as one row of their parts, or as whole dates.
             is_one_row = len(rows) == count and (not self.times or _is_real(rows[0]))

@@ -100,7 +100,8 @@ def parts_of(columns: Sequence[Column]) -> tuple[str, ...]:
     for column in columns:
         parts.append(_part(column, parts, column is columns[-1]) or "unknown")
     if "year" in parts and "month" not in parts and "day" in parts:
-        parts[parts.index("day")] = "day of the year"
+        at = parts.index("day")
+        parts[at] = "day of the year" if np.nanmax(_floats(columns[at]), initial=0) > 31 else "day"
     larger = _larger(parts)
     smaller = set(parts) - set(larger)
     has_days = not larger or larger[-1] in ("date", "day", "day of the year")

@@ -91,10 +91,14 @@ class Times:
         if spelling.format is None and all(numbers):
             if spelling.earliest > 2**53 and all(map(str.isdecimal, column.cells)):
                 return _less(column, int(spelling.earliest)) / spelling.per_second
-            start = spelling.earliest if is_dated else self.origin
+            start = spelling.earliest if isinstance(self.origin, np.datetime64) else self.origin
             return (np.ravel(numbers) - start) / spelling.per_second
         moments = _as_spelled(columns, spelling)
-        if (gaps := np.asarray(pd.isna(moments))).any():
+        gaps = np.asarray(pd.isna(moments)) | (is_dated != isinstance(moments, pd.Series))
+        if spelling.format and "." not in spelling.format.pattern:
+            # Pandas would take the middle of 2021, written 2021.5, for May.
+            gaps = gaps | _texts(column).str.fullmatch(r"\d{4}\.(?!0$)\d+").to_numpy(bool)
+        if gaps.any():
             raise column.complaint(
                 int(gaps.argmax()),
                 f"is not a time like the table's, which start at {self.shown(0)}.",
@@ -307,6 +311,9 @@ def how_read(columns: Sequence[Column], times: Times) -> str:
         kind += f" with no year, for which {spelling.format.year} stands in"
     if spelling.parts:
         kind += f", from {listed(spelling.parts, 6).replace('clock', 'time of day')}"
-    cells, time = " ".join(column.cells[row] for column in columns), times.shown(times.offsets[row])
+    cells, time = (
+        " ".join(column.cells[row].removesuffix(".0") for column in columns),
+        times.shown(times.offsets[row]),
+    )
     is_evident = cells == time or (spelling.kind == "number" and not spelling.parts)
     return f"The times were read as {kind}{f': {cells!r} is {time}' * (not is_evident)}."

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +20,8 @@ LABEL = re.compile(rf"(?:.{{1,40}} )?(?:{TOTAL.pattern}|{SUMMARY.pattern})(?:[ :
 STEMS = ("tota", "gesamt", "sum", "mean", "av", "median", "overall", "合", "итого")
 #: A word in a larger share of the rows than this is a category, as in total or partial.
 LABEL_SHARE = 0.2
+#: A row with no label is tested for sums in the values, and in this many inputs.
+INPUTS_SEEN = 3
 
 
 def labelled(cells: Sequence[str]) -> list[int]:
@@ -59,14 +62,17 @@ def leave_out_unusable(table: "Gathered") -> None:
     table.leave_out(rows, "totals")
 
 
-def _unlabelled(numbers: np.ndarray) -> list[int]:
-    """The row, if any, that is the sum of the others in a way that chance does not explain."""
+def _unlabelled(numbers: np.ndarray, values: int) -> np.ndarray:
+    """Which row, if any, is the sum of the others in a way that chance does not explain.
+
+    The first ``values`` columns are the values, and the others are inputs.
+    """
     sizes = np.abs(numbers)
-    is_sum = np.isclose(numbers, numbers.sum(axis=0) / 2, rtol=1e-5, atol=0) & (sizes > 0)
+    is_sum = np.isclose(numbers, numbers.sum(axis=0) / 2, rtol=2e-4, atol=0) & (sizes > 0)
     is_sum &= (sizes > 0).sum(axis=0) > 10
     # With mixed signs, a sum is no larger than its terms, and can equal one by chance.
-    stands_out = sizes > 2 * np.partition(sizes, -2, axis=0)[-2]
-    return np.flatnonzero((is_sum & stands_out).any(axis=1)).tolist()
+    stands_out = is_sum & (sizes > 2 * np.partition(sizes, -2, axis=0)[-2])
+    return stands_out[:, :values].any(axis=1) | (stands_out.any(axis=1) & (is_sum.sum(axis=1) > 1))
 
 
 def leave_out_totals(table: "Gathered", answer: str) -> None:
@@ -80,21 +86,26 @@ def leave_out_totals(table: "Gathered", answer: str) -> None:
     if not is_data.any():
         return
     whole, mean = values[is_data].sum(), values[is_data].mean()
-    certain, doubtful, start = [], [], 0
+    ends = [-1, *labels]
+    # Subtotals each add up the rows since the last, if the file is still in its first order.
+    are_subtotals = len(labels) > 1 and all(
+        np.isclose(values[row], [values[last + 1 : row].sum(), whole], rtol=1e-4, atol=0).any()
+        for last, row in pairwise(ends)
+    )
+    certain, doubtful = [], []
     for row, (_, word) in labels.items():
-        sums = [whole, values[start:row].sum()] if row - start > 1 else [whole]
-        matches = [mean] if re.search("mean|av", word) else sums
         is_bare = TOTAL.fullmatch(word) or SUMMARY.fullmatch(word)
-        if values[row] and np.isclose(values[row], matches, rtol=1e-3 if is_bare else 1e-6).any():
+        summary = mean if is_bare and re.search("mean|av", word) else whole
+        if values[row] and (are_subtotals or np.isclose(values[row], summary, rtol=1e-3, atol=0)):
             certain.append(row)
         elif is_bare:
             doubtful.append(row)
-        start = row + 1
     is_data[:] = True
     is_data[certain + doubtful] = False
     if is_data.sum() > 2:
-        numbers = np.column_stack([table.numbers[p][is_data] for p in table.places.values])
-        doubtful += np.flatnonzero(is_data)[_unlabelled(numbers)].tolist()
+        inputs = [place for place in table.places.inputs if place in table.numbers][:INPUTS_SEEN]
+        numbers = np.column_stack([table.numbers[p][is_data] for p in table.places.values + inputs])
+        doubtful += np.flatnonzero(is_data)[_unlabelled(numbers, len(table.places.values))].tolist()
     if doubtful and answer == "auto":
         row = doubtful[0]
         sign = f"is labelled {labels[row][1]!r}" if row in labels else "is the sum of the others"
