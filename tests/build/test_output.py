@@ -110,7 +110,9 @@ def test_a_folder_with_a_version_1_ledger_is_ours_and_is_kept_once(place):
     write(place.folder, {"page": "perhaps edited", "control": "old", "mine": "mine"})
     own = [place.ledger.name] if isinstance(place, Site) else []
     write(place.ledger.parent, {place.ledger.name: json.dumps([*own, "control", "gone", "page"])})
-    assert read(place.put("a", page="A")) == {"page": "perhaps edited", "control": "old"}
+    kept = place.put("a", page="A")
+    assert read(kept) == {"page": "perhaps edited", "control": "old"}
+    assert json.loads((kept / output.LEDGER).read_text())["files"] == dict.fromkeys(read(kept))
     assert read(place.folder) == {"page": "A", "mine": "mine"}
     assert json.loads(place.ledger.read_text())["version"] == 2
     assert place.put("a", page="A") is None
