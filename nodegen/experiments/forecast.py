@@ -32,6 +32,8 @@ class Forecast:
         self.running: dict[int, tuple[float, float | None]] = {}
         #: Seconds for a unit of work, by kind. The latest stands in for kinds not yet timed.
         self.pace: dict[Hashable, float] = {}
+        #: The seconds and the work of each kind's finished jobs. One job alone is too noisy.
+        self.finished: dict[Hashable, tuple[float, float]] = {}
         self.latest_pace = self.largest_timed = 0.0
 
     def __call__(self, index: int, share: float, seconds: float) -> None:
@@ -42,10 +44,13 @@ class Forecast:
             self.queued[kind] -= round(self.work[index])
         self.running[index] = (now - seconds, seconds / share if share else None)
         if share:
-            self.latest_pace = self.pace[kind] = seconds / share / self.work[index]
+            spent, done = self.finished.get(kind, (0, 0))
+            spent, done = spent + seconds, done + share * self.work[index]
+            self.latest_pace = self.pace[kind] = spent / done
             self.largest_timed = max(self.largest_timed, self.work[index])
         left = self._seconds_left(now)
         if share == 1:
+            self.finished[kind] = (spent, done)
             del self.running[index]
         # The share may not fall, so it waits for word from the largest job, which matters most.
         if left > 0 and self.largest_timed >= self.largest:

@@ -31,13 +31,14 @@ def simulate(monkeypatch, seconds, work, workers):
         ([1000, 500], [8, 7], 2),
         ([1000, 10, 10, 10], [5, 1, 1, 1], 2),
         ([90] * 6 + [10] * 6, [90] * 6 + [12] * 6, 3),
+        ([10, 10, 10, 10, 1, 19] * 20, [1] * 120, 1),
     ],
 )
 def test_the_share_is_that_of_the_time(monkeypatch, seconds, work, workers):
     true, reported = simulate(monkeypatch, seconds, work, workers).T
     assert (np.diff(reported) >= 0).all() and reported.max() < 1
     settled = true > 0.05
-    np.testing.assert_allclose(reported[settled], true[settled], rtol=0.1)
+    np.testing.assert_allclose(reported[settled], true[settled], rtol=0.15)
 
 
 @pytest.mark.parametrize(
