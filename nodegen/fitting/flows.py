@@ -26,8 +26,8 @@ ROWS_AT_ONCE = 20_000
 RATE = 0.02
 #: The weight decay is this over the number of rows, as a fixed prior's would be.
 DECAY_ROWS = 100
-#: A flow must beat the linear start by this many standard errors.
-DOUBT = 1.5
+#: A flow must beat the linear start by DOUBT + FEW_DOUBT / (validation subjects) standard errors.
+DOUBT, FEW_DOUBT = 1.5, 10
 #: The tolerance for ``solver_error``, and the most steps.
 TRAINING_SOLVER = (1e-2, 8)
 FINAL_SOLVER = (1e-4, 64)
@@ -118,7 +118,8 @@ def _train(model: FlowMap, z0: Tensor, targets: Tensor, judges: Tensor, progress
         """The change in validation loss since the start, plus what luck could explain."""
         change = losses(validation, 2 * model.steps) - linear_losses
         change = subjects.bincount(change) / sizes
-        return float(change.mean() + DOUBT * change.std() / len(change) ** 0.5)
+        doubt = DOUBT + FEW_DOUBT / len(change)
+        return float(change.mean() + doubt * change.std() / len(change) ** 0.5)
 
     linear_losses = losses(validation, 1).detach()
     decay = min(DECAY_ROWS / len(training), 1)

@@ -17,7 +17,7 @@ from nodegen.fitting.rivals import fit_line, fit_robust_line
 
 FLOW, LINE, ROBUST_LINE = "neural ODE", "linear regression", "robust linear regression"
 #: A flow is judged on one fold, and fewer subjects than this cannot tell it from luck.
-FEWEST_JUDGES = 3
+FEWEST_JUDGES = 5
 
 
 def fit_map(

@@ -15,6 +15,8 @@ FALSE_ALARM = 1e-3
 MATERIAL = 0.1
 #: The most labels that are predicted from each other.
 PATCH = 300
+#: Fewer labels that repeat are special values, such as a dose of 0, and no population.
+FEWEST_LABELS = 4
 #: One label counts for at most this many nats, so that a single jump or spike decides nothing.
 MOST_SURPRISE = 5
 #: Noise that is not Gaussian, and a smoother's own errors, may add this factor to the surprise.
@@ -92,7 +94,7 @@ def means_are_rough(
     moves[np.abs(moves) < 1e-9] = 0
     slopes, _, rank, _ = np.linalg.lstsq(moves, noise)
     spare = len(y) - len(patch) - rank
-    if spare < 1:
+    if spare < 1 or (counts > 1).sum() < FEWEST_LABELS:
         return False
     variance = ((noise - moves @ slopes) ** 2).sum(axis=0) / spare
     deviation = np.maximum(np.sqrt(variance), LEAST_NOISE * centre_and_scale(y)[1])

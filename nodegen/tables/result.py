@@ -59,7 +59,8 @@ class TableCertificate:
     @property
     def model(self) -> str:
         """The name of the method that was chosen, or the names if the columns differ."""
-        return " and ".join(dict.fromkeys(self.fit.names))
+        first, *others = names = dict.fromkeys(self.fit.names)
+        return f"fit for each column ({', '.join(names)})" if others else first
 
     @property
     def rival(self) -> str:

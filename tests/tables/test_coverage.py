@@ -94,6 +94,9 @@ INDEPENDENT = {
     "planned doses": along(
         "a", lambda rng, n: 1.4 ** (np.arange(n) % 16), about(lambda a: 30 * np.tanh(a / 20))
     ),
+    "often no dose": along(
+        "a", lambda rng, n: rng.gamma(rng.random(n) < 0.5), about(lambda a: 9 * (a > 0) + a)
+    ),
     "answers": rows(answers),
     "shops": rows(shops),
     "a grid": rows(grid),
