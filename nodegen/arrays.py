@@ -12,14 +12,19 @@ from nodegen.errors import InputError
 MOST_VALUES = 100_000_000
 
 
+def _masked(values: Any) -> bool:
+    # np.ma.is_masked alone is also true of pandas' nullable arrays.
+    return isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)
+
+
 def plain(values: Any) -> Any:
     """Tensors as arrays and masked entries as NaN, also inside lists."""
     if hasattr(values, "detach"):
         tensor = values.detach().cpu().resolve_conj().resolve_neg()
         narrow = tensor.is_floating_point() and tensor.element_size() < 4
         return (tensor.float() if narrow else tensor).numpy()
-    if np.ma.is_masked(values):
-        return np.where(values.mask, np.nan, values.data)
+    if _masked(values):
+        return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
     if isinstance(values, list | tuple) and values and not np.isscalar(values[0]):
         return [plain(value) for value in values]
     return values
@@ -44,7 +49,7 @@ def numbers(name: str, values: Any, *, finite: bool = True) -> np.ndarray:
             f"but is {' '.join(reprlib.repr(values).split())}."
         ) from None
     if finite and not (good := np.isfinite(array)).all():
-        kind = "a masked value" if np.ma.is_masked(values) else "NaN or infinity"
+        kind = "a masked value" if _masked(values) else "NaN or infinity"
         where = f", first at index {np.argwhere(~good)[0, 0]:,}" if array.ndim else ""
         raise InputError(f"{name} holds {kind}{where}. Drop or repair such values.")
     return array

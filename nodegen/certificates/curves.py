@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import length_hint
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nodegen.arrays import plain, squeezed
 from nodegen.certificates import inputs, readouts, repeats
@@ -17,6 +19,7 @@ from nodegen.certificates.solving import Problem, Solution, solve
 from nodegen.errors import InputError
 from nodegen.models.door import SAME, Model, agree, copies, outputs, steady_outputs
 from nodegen.models.fields import Start, initial_state, take_in_field
+from nodegen.models.running import preserved
 from nodegen.settings.rules import SEED
 
 #: With held-out rows, their bound's share of delta. The training rows' bounds get the rest.
@@ -54,7 +57,7 @@ class CurvePredictor:
 
 
 def _rows(prefix: str, t: Any, y: Any, span: tuple[float, float]) -> Rows:
-    if isinstance(given := plain(t), list | np.ndarray) and np.size(given[:1]) > 1:
+    if inputs.holds_series(t) and length_hint(plain(t)[0]) > 1:
         raise InputError(f"{prefix}t must hold one time for each row, but holds series. {MANY}")
     times = inputs.times(f"{prefix}t", t)
     values = inputs.shaped_outcomes(f"{prefix}y", y, len(times))
@@ -94,7 +97,8 @@ def _solved(
     twins = copies(original, around, double=double)
     while True:
         problem = Problem(next(twins), start, span)
-        solution = how(problem)
+        with preserved(problem.field.function):
+            solution = how(problem)
         places = np.linspace(0, 1, STATES_COMPARED)
         probes = around + start.probes(original, problem.time(places), solution.states(places))
         tolerance = SAME if problem.field.dtype == original.dtype else original.rounding
@@ -137,8 +141,8 @@ def certify_curve(
         loss_cap: The largest loss, in the units of ``y``, chosen without the rows.
         delta: The chance that the certificate is wrong, over everything that is tried.
         held_out: Rows ``(t, y)`` that played no part in training. They give a tighter bound.
-        readout: For a state that is not ``y`` itself: the coordinates that ``y`` observes, or a
-            function from a k by D tensor of states to k by d predictions.
+        readout: For a state that is not ``y`` itself: the coordinates that ``y`` observes, as
+            a list or a mask, or a function from a k by D tensor of states to k by d predictions.
         seed: Picks the training rows that the description-length bound sets aside.
         method: The name of one of torchdiffeq's solvers.
         options: That solver's options. ``jump_t`` alone keeps the accurate solver, and tells it
@@ -156,7 +160,10 @@ def certify_curve(
     training = None if t is None and y is None else _rows("", t, y, span)
     fresh = None
     if held_out is not None:
-        fresh = _rows("held_out's ", *inputs.pair("held_out", held_out, "(t, y)"), span)
+        times, values = inputs.pair("held_out", held_out, "(t, y)")
+        if isinstance(y, pd.DataFrame) and set(y) == set(getattr(values, "columns", ())):
+            values = inputs.by_name(values, y.columns)
+        fresh = _rows("held_out's ", times, values, span)
     if training and fresh:
         _check_fresh(fresh, training)
     if not (judged := fresh or training):
@@ -200,8 +207,8 @@ def certify_curve(
         held_out_rows=len(losses) if fresh else 0,
         predictor=(
             f"the polygon through {len(curve.nodes):,} states of the ODE, with the field in "
-            f"evaluation mode, from z0 at t = {span[0]:.15g} to t = {span[1]:.15g}, "
-            f"{solution.solver}"
+            f"evaluation mode and in {twin.precision}, from z0 at t = {span[0]:.15g} to "
+            f"t = {span[1]:.15g}, {solution.solver}"
         ),
         assumptions=(INDEPENDENT, FIXED, HELD_OUT) if fresh else (INDEPENDENT, FIXED),
         predict=CurvePredictor(curve, span),

@@ -94,6 +94,13 @@ def times(name: str, values: Any) -> np.ndarray:
     return column(name, _seconds(plain(values)))
 
 
+def holds_series(t: Any) -> bool:
+    """Whether each entry of ``t`` is an array of times, and not one time."""
+    given = plain(t)
+    listed = isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.ndim > 0)
+    return listed and len(given) > 0 and pd.api.types.is_list_like(given[0])
+
+
 def time_span(span: Any) -> tuple[float, float]:
     """The time of z0 and the other end, which is the earlier one for a backward solve."""
     first, last = times("span", list(pair("span", span, "(t0, t1)"))).tolist()

@@ -10,6 +10,7 @@ from nodegen.certificates.losses import constant_risk, lengths
 from nodegen.certificates.results import HELD_OUT, INDEPENDENT, Certificate, held_out_bounds
 from nodegen.certificates.rowwise import rowwise
 from nodegen.models.door import unsteady
+from nodegen.models.running import preserved
 
 FIXED = "The loss cap, delta and any scaling of y were chosen without the held-out rows."
 
@@ -46,9 +47,10 @@ def certify_map(
     y = shaped.reshape(len(x), -1)
     repeats.check_not_pasted("held_out's rows", x, y)
     predictor = rowwise(model, given, x, shaped.shape[1:])
-    errors = lengths(y - predictor.run(x, progress))
-    if not predictor.unchanged():
-        raise unsteady("model")
+    with preserved(predictor.model.function):
+        errors = lengths(y - predictor.run(x, progress))
+        if not predictor.unchanged():
+            raise unsteady("model")
     losses = np.minimum(errors, cap)
     return Certificate(
         bounds=tuple(held_out_bounds(losses, cap, delta)),
@@ -60,7 +62,7 @@ def certify_map(
         held_out_rows=len(y),
         predictor=(
             "the model in evaluation mode, with its own solver and steps, run on each row alone "
-            f"in {str(predictor.model.dtype).removeprefix('torch.')}."
+            f"in {predictor.model.precision}."
         ),
         assumptions=(INDEPENDENT, FIXED, HELD_OUT),
         predict=predictor,

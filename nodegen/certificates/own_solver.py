@@ -23,7 +23,7 @@ from nodegen.certificates.solving import (
 )
 from nodegen.errors import InputError, unknown_name
 from nodegen.models.door import one_line
-from nodegen.models.fields import failure
+from nodegen.models.fields import failure, inside
 
 #: Options that only tell a solver where the field jumps. Alone, they do not choose a solver.
 HINTS = ("jump_t", "step_t")
@@ -47,7 +47,9 @@ class Solver:
         if not isinstance(options, Mapping | None):
             raise InputError(f"options must be a dict, as for odeint, but is {options!r}.")
         if options and options.get("step_size") is not None:
-            numbers("options['step_size']", options["step_size"])
+            step = numbers("options['step_size']", options["step_size"])
+            if step.size != 1:
+                raise InputError(f"options['step_size'] must be one number, but is {step}.")
         given = {"rtol": rtol, "atol": atol}
         tolerances = {name: value for name, value in given.items() if value is not None}
         return cls(method, dict(options or {}), tolerances)
@@ -87,7 +89,7 @@ class Solver:
     ) -> np.ndarray:
         """The flat state at each of ``times``, which start the span and run through it in order."""
         model, start = problem.field, problem.start
-        evaluations, latest = 0, problem.span[0]
+        evaluations, latest, (first, last) = 0, problem.span[0], sorted(problem.span)
         step = self.options.get("step_size")
         if self.fixed and step is not None and not abs(problem.horizon) <= MOST_STEPS * step:
             raise InputError(
@@ -102,7 +104,11 @@ class Solver:
             try:
                 return model.function(t, z)
             except Exception as error:
-                raise failure(error, latest) from error
+                # An adaptive solver's last step ends past the span, where forcing may be unknown.
+                nearest = inside(latest, first, last, t.dtype)
+                if nearest == latest or not first <= nearest <= last:
+                    raise failure(error, latest) from error
+            return counted(t.new_tensor(nearest), z)
 
         if on_step and self.method != "scipy_solver":
             counted.callback_step = on_step  # type: ignore[attr-defined]
@@ -156,17 +162,14 @@ def solve_as_given(
         starts: list[float] = []
         solver.states(problem, times, lambda t, *_: starts.append(float(t)))
         times = _in_order(problem, np.array(starts))
+    asked = solver
     if not solver.fixed or solver.options.get("interp", "linear") != "linear":
         within = np.linspace(times[:-1], times[1:], NODES_PER_STEP + 1).ravel()
         if solver.fixed:
             steps = torch.tensor(times, device=problem.field.device)
             own = {"step_size": None, "grid_constructor": lambda *_: steps}
             asked = Solver(solver.method, {**solver.options, **own}, solver.tolerances)
-        else:
-            asked = solver
         times = _in_order(problem, np.r_[within, np.linspace(*problem.span, EVEN_NODES + 1)])
-    else:
-        asked = solver
     check_work(0, len(times) * len(problem.start.values), 1, problem.span[1])
     places, kept = np.unique((times - problem.span[0]) / problem.horizon, return_index=True)
     states = Polygon(places, asked.states(problem, times)[kept])

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from nodegen.arrays import squeezed
+from nodegen.arrays import plain, squeezed
 from nodegen.certificates import inputs
 from nodegen.certificates.polygons import Polygon
 from nodegen.certificates.solving import LARGEST_STATE
 from nodegen.errors import InputError
-from nodegen.models.door import SAME, Model, agree, copies, one_line, outputs, take_in
+from nodegen.models.door import Model, agree, copies, one_line, outputs, take_in
 from nodegen.models.fields import Start
+from nodegen.models.running import preserved
 
 #: A readout is also called on this many states singly, to see that it does not mix them.
 PROBES = 4
@@ -25,17 +26,17 @@ def _call(states: np.ndarray, model: Model) -> np.ndarray:
 def _through_function(readout: Any, states: np.ndarray) -> np.ndarray:
     usage = f"readout must take a tensor with one state in each row, of shape {states.shape}"
     original = take_in("readout", readout, partial(_call, states), usage)
-    some = states[np.linspace(0, len(states) - 1, PROBES).astype(int)]
+    picked = np.linspace(0, len(states) - 1, PROBES).astype(int)
+    some = states[picked]
     twin = next(copies(original, [partial(_call, some)], double=True))
-    with twin.running():
+    with preserved(twin.function), twin.running():
         try:
             points = _call(states, twin)
         except Exception as error:
             raise InputError(f"{usage}, but that call raised {one_line(error)}.") from error
     if points.shape[:1] == states.shape[:1]:
-        among_all = points[np.linspace(0, len(states) - 1, PROBES).astype(int)]
         (among_few,) = outputs(twin, [partial(_call, some)])
-        if among_few is not None and not agree([*among_all], [*among_few], twin.rounding + SAME):
+        if among_few is not None and not agree([*points[picked]], [*among_few], twin.rounding):
             raise InputError(
                 "The readout's result for one state depends on the other states in its batch. "
                 "Use fixed statistics in place of the batch's."
@@ -59,6 +60,12 @@ def reader(readout: Any, start: Start, shape: tuple[int, ...]) -> Callable[[Poly
         return lambda states: states
     if not callable(readout):
         chosen = inputs.column("readout", readout)
+        if np.asarray(plain(readout)).dtype == bool:
+            if len(chosen) != size:
+                raise InputError(
+                    f"As a mask, readout needs {size} entries, one for each coordinate."
+                )
+            chosen = np.flatnonzero(chosen)
         if not np.isin(chosen, np.arange(-size, size)).all():
             raise InputError(f"readout must list coordinates of the state, from 0 to {size - 1}.")
 

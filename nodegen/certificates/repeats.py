@@ -7,7 +7,7 @@ for mistakes, and no part of any proof: passing them does not make rows independ
 import numpy as np
 import pandas as pd
 from scipy.special import gammaln, rel_entr
-from scipy.stats import binom, gamma
+from scipy.stats import binom, gamma, poisson
 
 from nodegen.errors import InputError
 
@@ -17,6 +17,12 @@ UNLIKELY = 1e-4
 FEWEST_COPIES = 3
 #: Discrete values on a grid that both sets use count as copies from this share of matches on.
 NEARLY_ALL = 0.9
+#: Two equal sets are one set from this many different values on, or this many rows in one order.
+FEWEST_VALUES, FEWEST_IN_ORDER = 7, 20
+#: With fewer times, noise cannot be told from a quick signal. Nor can it below this share of y.
+FEWEST_TIMES, ROUNDING = 30, 1e-5
+#: The least gaps between times show how finely they were rounded, to a part of the very least.
+GAPS, PARTS = 8, 30
 VALUES_AT_ONCE = 2**20
 
 
@@ -52,6 +58,13 @@ def check_not_pasted(name: str, *columns: np.ndarray) -> None:
                 f"{name} are not independent draws: {found[k]:,} of them occur exactly {k} times "
                 "each, which chance cannot explain. Pass each observation once."
             )
+    # Where rows also repeat by chance, pasting leaves a factor that all their counts share.
+    factor = np.gcd.reduce(np.flatnonzero(sizes))
+    if factor > 1 and 0.5 ** (sizes.sum() - 1) < UNLIKELY:
+        raise InputError(
+            f"{name} are not independent draws: how often each occurs is a multiple of {factor}, "
+            "which chance cannot explain. Pass each observation once."
+        )
 
 
 def _log_choose(n: np.ndarray, k: np.ndarray) -> np.ndarray:
@@ -75,6 +88,43 @@ def _too_many_shared(rows: np.ndarray, held: np.ndarray, strata: np.ndarray) -> 
     expected, seen = chances[open_].mean(), ((fresh > 0) & (fresh < count))[open_].mean()
     surprise = open_.sum() * (rel_entr(seen, expected) + rel_entr(1 - seen, 1 - expected))
     return bool(seen > expected and surprise > -np.log(UNLIKELY))
+
+
+def _same_rows(training: np.ndarray, held_out: np.ndarray, values: int) -> bool:
+    """Whether both sets hold the same rows, too many to be so by chance."""
+    if not np.array_equal(np.sort(training), np.sort(held_out)):
+        return False
+    counts, total = np.bincount(training), np.array(len(training))
+    chance = np.exp(_log_choose(2 * counts, counts).sum() - _log_choose(2 * total, total))
+    in_order = total >= FEWEST_IN_ORDER and np.array_equal(training, held_out)
+    return bool(values >= FEWEST_VALUES or chance < UNLIKELY or in_order)
+
+
+def _noisy(t: np.ndarray, y: np.ndarray) -> bool:
+    """Whether y is rough in t. A smooth y misses a chord that is twice as long by four times."""
+    t, first = np.unique(t, return_index=True)
+    if len(t) < FEWEST_TIMES:
+        return False
+    t, y = t[:, None], y[first].reshape(len(t), -1)
+
+    def miss(k: int) -> float:
+        share = (t[k:-k] - t[: -2 * k]) / (t[2 * k :] - t[: -2 * k])
+        return np.median(abs(y[k:-k] - (1 - share) * y[: -2 * k] - share * y[2 * k :]).max(1))
+
+    with np.errstate(all="ignore"):
+        return bool(miss(1) > max(miss(2) / 1.5, ROUNDING * abs(y).max()))
+
+
+def _chance_ties(t: np.ndarray) -> float:
+    """About how many pairs of these times would be tied by their rounding alone."""
+    gaps = np.sort(np.diff(np.unique(t).astype(float)))
+    if len(gaps) < 2:
+        return np.inf
+    least = gaps[:GAPS]
+    multiples = np.outer(np.arange(1, PARTS + 1), least / least[0])
+    parts = np.flatnonzero((abs(multiples - multiples.round()) < 0.01).all(1)) + 1
+    spacing = least[0] / parts[0] if len(parts) else np.spacing(abs(t).max())
+    return float(np.sum(gaps < least[-1] + spacing / 2) * spacing / least[-1] / 2)
 
 
 def _values_too_alike(t: np.ndarray, values: np.ndarray, copies: int, comparable: int) -> bool:
@@ -101,11 +151,14 @@ def check_fresh(training: tuple[np.ndarray, ...], held_out: tuple[np.ndarray, ..
         return
     no_other_repeats = rows.max() + 1 == len(rows) - copies
     too_many = _too_many_shared(rows, held, 0 * times) or (
-        no_other_repeats and copies >= FEWEST_COPIES
+        no_other_repeats
+        and copies >= FEWEST_COPIES
+        # Without noise, rows repeat whenever their times do.
+        and (_noisy(t, y) or poisson.sf(copies - 1, _chance_ties(t)) < UNLIKELY)
     )
     comparable = int(np.isin(times[held], times[~held]).sum())
     if (
-        np.array_equal(np.sort(rows[held]), np.sort(rows[~held]))
+        _same_rows(rows[~held], rows[held], values.max() + 1)
         or _too_many_shared(rows, held, times)
         # Fresh values on the training rows' own grid of times also repeat "too many" rows.
         or (too_many and _values_too_alike(t[~held], values[~held], copies, comparable))

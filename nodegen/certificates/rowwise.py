@@ -76,7 +76,8 @@ def _call(model: Model, function: Callable[[Tensor], Any], x: np.ndarray, row: i
 def _alone(x: np.ndarray, shape: tuple[int, ...], index: int, model: Model) -> np.ndarray:
     """The flat prediction for one row. ``shape`` is that of a row of y."""
     found = _call(model, model.function, x[index : index + 1], index)
-    if isinstance(found, tuple | list) and len(found) > 1 and any(map(np.ndim, plain(found))):
+    several = isinstance(found, tuple | list) and len(found) > 1
+    if several and any(map(pd.api.types.is_list_like, plain(found))):
         kind = type(found).__name__
         raise InputError(f"The model returns a {kind} of {len(found)} items. {PREDICTION}")
     values = model.real(found, PREDICTION)
@@ -179,24 +180,27 @@ class RowwisePredictor:
         rows = inputs.table("x", inputs.by_name(x, self.names), finite=False)
         if rows.shape[1:] != self.x_shape:
             raise InputError(f"x must have rows of shape {self.x_shape}, but is {rows.shape}.")
-        if not self.model.dtype.is_floating_point and (rows % 1 != 0).any():
-            raise InputError("x must hold whole numbers, as the held-out rows did.")
         if not self.unchanged():
             raise changed("model")
-        return self.run(rows)
+        if self.model.dtype.is_floating_point or np.array_equal(
+            plain(self.model.tensor(rows)), rows
+        ):
+            return self.run(rows)
+        # Where the model treats whole numbers like any others, it may be given any.
+        floating = replace(self, model=replace(self.model, dtype=torch.float64))
+        if not floating.unchanged():
+            raise InputError(
+                f"x must hold whole numbers that fit {self.model.precision}, like the held-out x."
+            )
+        return floating.run(rows)
 
 
 def rowwise(model: Any, given: Any, x: np.ndarray, y_shape: tuple[int, ...]) -> RowwisePredictor:
     """A checked copy of ``model``. ``given`` is ``x`` as the caller passed it."""
     probes = _probes(x, y_shape)
     usage = f"model(x) must take one tensor of shape {x[:1].shape}, a batch of one row"
-    original = take_in("model", model, partial(_alone, x, y_shape, 0), usage, given)
+    whole = np.array_equal(x[0], x[0].round()) and np.array_equal(x, x.round())
+    original = take_in("model", model, partial(_alone, x, y_shape, 0), usage, given, whole=whole)
     twin = next(copies(original, probes))
-    expected = outputs(twin, probes)
-    if not twin.dtype.is_floating_point:
-        # Where the model treats whole numbers like any others, predict may take any.
-        floating = replace(twin, dtype=torch.float64)
-        twin = floating if agree(expected, outputs(floating, probes), SAME) else twin
-        expected = outputs(twin, probes)
     names = given.columns if isinstance(given, pd.DataFrame) else None
-    return RowwisePredictor(twin, x.shape[1:], y_shape, names, probes, expected)
+    return RowwisePredictor(twin, x.shape[1:], y_shape, names, probes, outputs(twin, probes))

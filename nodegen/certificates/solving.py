@@ -2,8 +2,8 @@
 
 An adaptive solver can step over a short pulse of forcing and never know. So each solution is
 scanned: on a fine grid, the field is compared with the solution's own slope. The next solve has
-a tighter tolerance and other steps, which must land wherever the two disagreed. A solution is
-accepted once it agrees with the one before.
+shorter steps, which must land wherever the two disagreed, and as a rule a tighter tolerance. A
+solution is accepted once it agrees with the one before.
 
 Time runs from 0 to 1 and the state from 0, so that large offsets cost no precision.
 """
@@ -30,6 +30,8 @@ from nodegen.models.fields import GOLDEN, Start, failure, inside
 
 #: Each solve's tolerance, and the fewest steps that it takes. No two share a grid.
 ROUNDS = ((1e-6, 47), (1e-7, 128), (1e-8, 307), (1e-9, 761), (1e-10, 1901), (1e-11, 4751))
+#: Below this, a field in single precision would have the solver chase its rounding errors.
+SINGLE_TOLERANCE = 1e-7
 NODES_PER_STEP = 16
 #: Two solves must agree to this share of the loss cap.
 AGREEMENT = 1e-3
@@ -226,14 +228,12 @@ def _scan(
 
 def _account(problem: Problem, steps: int, fewest: int, scanned: int, agreement: str) -> str:
     length = abs(problem.horizon)
-    pulses = (
-        f" A pulse in t that lasts less than {upper_bound(length / scanned, 2)} can go unseen, "
-        "unless the option jump_t gives its ends."
-    )
     return (
         f"solved in {steps:,} Dormand-Prince steps of at most {upper_bound(length / fewest)}. "
         f"A coarser solve on other steps, which was compared with the field at {scanned:,} times, "
-        f"is within {agreement}.{pulses * problem.reads_time}"
+        f"is within {agreement}. A pulse in the field that lasts less than "
+        f"{upper_bound(length / scanned, 2)} can go unseen, "
+        "unless the option jump_t gives its ends."
     )
 
 
@@ -244,6 +244,8 @@ def solve(
     stops = [t for t in jumps if min(problem.span) < t < max(problem.span)]
     scale, earlier, scanned = min(cap, 1), None, 0
     for count, (tolerance, fewest) in enumerate(ROUNDS, 1):
+        if problem.field.dtype != torch.float64:
+            tolerance = max(tolerance, SINGLE_TOLERANCE)
         with problem.field.running(), np.errstate(all="ignore"):
             steps = _solve(problem, stops, fewest, tolerance, scale)
         states = steps.polygon(problem.start.values)
@@ -263,8 +265,8 @@ def solve(
                 missed, scanned = _scan(problem, steps, count * GOLDEN % 1, tolerance, scale)
             stops, earlier = stops + missed, curve
     raise InputError(
-        f"The ODE has no solution that repeats: solves to tolerances of {ROUNDS[-2][0]:g} and "
-        f"{ROUNDS[-1][0]:g} differ by {gaps.max():.3g}, which is over {AGREEMENT:g} times the loss "
-        "cap. It may be chaotic. Use a shorter span or a larger cap, or certify the solver that "
+        f"The ODE has no solution that repeats: the two finest solves differ by {gaps.max():.3g}, "
+        f"which is over {AGREEMENT:g} times the loss cap. It may be chaotic. "
+        "Use a shorter span or a larger cap, or certify the solver that "
         "you run, with method= and options=."
     )

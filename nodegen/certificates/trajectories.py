@@ -1,17 +1,19 @@
 """Certificates for forecasts, from held-out trajectories. Each trajectory gives one loss."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
-from nodegen.arrays import plain, squeezed
+from nodegen.arrays import squeezed
 from nodegen.certificates import inputs, repeats
 from nodegen.certificates.losses import best_constant, lengths
 from nodegen.certificates.own_solver import Solver
 from nodegen.certificates.results import Certificate, held_out_bounds
-from nodegen.certificates.solving import Problem
+from nodegen.certificates.solving import Problem, solve
 from nodegen.errors import InputError
 from nodegen.models.door import (
     SAME,
@@ -25,9 +27,12 @@ from nodegen.models.door import (
     unsteady,
 )
 from nodegen.models.fields import Start, take_in_field
+from nodegen.models.running import preserved
 from nodegen.settings.rules import Text
 
 MOST_TRAJECTORIES = 100_000
+#: By default, odeint must be within this share of the loss cap of a checked solution.
+AGREEMENT = 0.01
 #: How the losses at a trajectory's times become one, and the words for that.
 OVER_TIME: dict[str, tuple[Callable[[np.ndarray], Any], str]] = {
     "mean": (np.mean, "averaged over all its times, the first included"),
@@ -43,14 +48,9 @@ ASSUMPTIONS = (
 )
 
 
-def _has_own_times(t: Any) -> bool:
-    given = plain(t)
-    return isinstance(given, list | tuple | np.ndarray) and len(given) > 0 and np.ndim(given[0]) > 0
-
-
 def _times(t: Any, count: int) -> list[np.ndarray]:
     """The times of each of ``count`` trajectories."""
-    own = _has_own_times(t)
+    own = inputs.holds_series(t)
     series = [inputs.times(f"t[{k}]", each) for k, each in enumerate(t)] if own else []
     if own and len(series) != count:
         raise InputError(
@@ -68,14 +68,25 @@ def _times(t: Any, count: int) -> list[np.ndarray]:
     return series
 
 
+def _begins(values: np.ndarray, z0: np.ndarray) -> bool:
+    return np.array_equal(values.ravel(), z0.ravel())
+
+
 def _observations(t: Any, y: Any, times: list[np.ndarray], z0: np.ndarray) -> list[np.ndarray]:
     """Each trajectory's values, times by coordinates."""
-    if not _has_own_times(t):
+    if not inputs.holds_series(t):
         values, wanted = inputs.table("y", y), (len(times[0]), *z0.shape)
         if values.shape[:2] != wanted[:2] or squeezed(values.shape) != squeezed(wanted):
             raise InputError(
                 f"y must have shape {wanted}, times by trajectories by coordinates as odeint "
                 f"returns it, but has shape {values.shape}."
+            )
+        if values.shape[0] == values.shape[1] and _begins(values[:, 0], z0) > _begins(
+            values[0], z0
+        ):
+            raise InputError(
+                "y must be times by trajectories by coordinates, as odeint returns it, but z0 is "
+                "y[:, 0]. Pass y.swapaxes(0, 1)."
             )
         return list(values.reshape(*wanted[:2], -1).swapaxes(0, 1))
     if not hasattr(y, "__len__") or len(y) != len(z0):
@@ -103,9 +114,13 @@ class TrajectoryPredictor:
     def unchanged(self) -> bool:
         return agree(self.expected, outputs(self.field, self.probes), SAME)
 
+    def problem(self, z0: np.ndarray, t: np.ndarray) -> Problem:
+        start = replace(self.start, values=z0.ravel())
+        return Problem(self.field, start, (float(t[0]), float(t[-1])))
+
     def paths(self, z0: np.ndarray, times: list[np.ndarray]) -> Iterator[np.ndarray]:
         for k, (values, t) in enumerate(zip(z0, times, strict=True)):
-            problem = Problem(self.field, replace(self.start, values=values.ravel()), (t[0], t[-1]))
+            problem = self.problem(values, t)
             # odeint takes no ties.
             is_new = np.r_[True, np.diff(t) != 0]
             try:
@@ -125,7 +140,7 @@ class TrajectoryPredictor:
             raise changed("field")
         paths = self.paths(starts, _times(t, len(starts)))
         shaped = [path.reshape(-1, *starts.shape[1:]) for path in paths]
-        return shaped if _has_own_times(t) else np.stack(shaped, axis=1)
+        return shaped if inputs.holds_series(t) else np.stack(shaped, axis=1)
 
 
 def _predictor(
@@ -136,6 +151,28 @@ def _predictor(
     probes = start.probes_around(original, span)
     twin = next(copies(original, probes))
     return TrajectoryPredictor(twin, start, solver, probes, outputs(twin, probes))
+
+
+def _check_pulses(
+    predictor: TrajectoryPredictor, z0: np.ndarray, t: np.ndarray, cap: float
+) -> None:
+    """Refuse a field whose forcing odeint's default solver steps over, on this trajectory."""
+    problem = predictor.problem(z0, t)
+    checked = None
+    # Without a checked solution, as for a chaotic field, there is nothing to compare with.
+    with suppress(InputError), predictor.field.running():
+        if problem.reads_time:
+            checked = solve(problem, lambda states: states, cap, predictor.solver.jumps).curve
+    if checked is None:
+        return
+    (path,) = predictor.paths(z0[None], [t])
+    gaps = lengths(path - checked((t - t[0]) / problem.horizon))
+    if gaps.max() > AGREEMENT * cap:
+        raise InputError(
+            f"odeint's default solver is off by {gaps.max():.3g} at t = {t[gaps.argmax()]:.10g}, "
+            "as when it steps over a short pulse. List the pulses' ends in options={'jump_t': "
+            "[...]}, or pass method='dopri5' to certify that solver as it is."
+        )
 
 
 def certify_trajectories(
@@ -175,6 +212,11 @@ def certify_trajectories(
     """
     cap, delta = inputs.CAP.checked("loss_cap", loss_cap), inputs.DELTA.checked("delta", delta)
     reduce, when = OVER_TIME[Text(tuple(OVER_TIME)).checked("over_time", over_time)]
+    if isinstance(z0, tuple) and any(isinstance(part, Tensor) and part.ndim > 1 for part in z0):
+        raise InputError(
+            "z0 must be one array with a start in each row, but is a tuple state. Join its parts "
+            "with torch.cat, and split them inside the field."
+        )
     solver, starts = Solver.checked(method, options, rtol, atol), inputs.table("z0", z0)
     if len(starts) > MOST_TRAJECTORIES:
         raise InputError(f"z0 has over {MOST_TRAJECTORIES:,} starts. Use a random subset.")
@@ -185,12 +227,16 @@ def certify_trajectories(
     repeats.check_not_pasted("The trajectories", starts, ends, sums)
     predictor = _predictor(field, z0, starts, times[0], solver)
     errors = []
-    for values, path in zip(observed, predictor.paths(starts, times), strict=True):
-        errors.append(lengths(values - path))
-        if progress:
-            progress(len(errors) / len(starts))
-    if not predictor.unchanged():
-        raise unsteady("field")
+    with preserved(predictor.field.function):
+        for values, path in zip(observed, predictor.paths(starts, times), strict=True):
+            errors.append(lengths(values - path))
+            if progress:
+                progress(len(errors) / len(starts))
+        if not solver.chosen:
+            longest = int(np.argmax([np.ptp(each) for each in times]))
+            _check_pulses(predictor, starts[longest], times[longest], cap)
+        if not predictor.unchanged():
+            raise unsteady("field")
 
     def losses(distances: list[np.ndarray], cap: float = cap) -> np.ndarray:
         return np.array([reduce(np.minimum(each, cap)) for each in distances])
@@ -207,7 +253,7 @@ def certify_trajectories(
         held_out_rows=sum(len(each[counted]) for each in errors),
         predictor=(
             f"the ODE with the field in evaluation mode, solved from each start alone by {solver}, "
-            f"in {str(predictor.field.dtype).removeprefix('torch.')}."
+            f"in {predictor.field.precision}."
         ),
         assumptions=ASSUMPTIONS,
         predict=predictor,

@@ -29,6 +29,10 @@ MARGIN = 1 + 1e-9
 OFFSET_PIECES = 8
 #: The field is traced at these places in the span, and at states about this far from z0.
 TRACED = ((0, 0), (0.5, 1), (1, -3), (0.3, 1000), (0.7, -1000))
+CHANGES = (
+    "it changes from one call of the field to the next. If it does so only in training mode, "
+    "as with spectral_norm, call .eval() on the field first"
+)
 
 
 @torch.inference_mode(False)
@@ -135,7 +139,7 @@ def _trace(field: Model, z: Tensor, times: tuple[float, float]) -> Traced:
                 raise failure(error, t) from error
     for other in traces[1:]:
         if name := first_difference(traces[0], other):
-            raise UnsupportedField(name, "it changes from one call of the field to the next")
+            raise UnsupportedField(name, CHANGES)
     return traces[0], times
 
 

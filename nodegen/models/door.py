@@ -12,16 +12,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from nodegen.arrays import plain
 from nodegen.errors import InputError
-from nodegen.models.running import (
-    UnsteadyModel,
-    evaluation_mode,
-    module_of,
-    no_random_draws,
-    preserved,
-)
+from nodegen.models.parts import module_of
+from nodegen.models.running import UnsteadyModel, evaluation_mode, no_random_draws, preserved
 
 CPU = torch.device("cpu")
 #: Two runs of the same arithmetic agree to this share of their size, even on a GPU.
@@ -51,6 +47,10 @@ class Model:
         dtype = self.dtype if self.dtype.is_floating_point else torch.float32
         return max(torch.finfo(dtype).eps ** 0.5, SAME)
 
+    @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
     def tensor(self, values: np.ndarray) -> Tensor:
         made = torch.tensor(np.ascontiguousarray(values), dtype=self.dtype, device=self.device)
         return made.requires_grad_(self.gradients and made.is_floating_point())
@@ -62,7 +62,7 @@ class Model:
             torch.inference_mode(False),
             torch.set_grad_enabled(self.gradients),
             evaluation_mode(self.function),
-            no_random_draws(self.name, self.device),
+            no_random_draws(self.name, self.function, self.device),
         ):
             yield
 
@@ -95,14 +95,16 @@ def one_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())}"[:300].rstrip(".")
 
 
-def _ways_to_call(name: str, function: Any, given: Any, times: bool) -> Iterator[Model]:
+def _ways_to_call(
+    name: str, function: Any, given: Any, times: bool, whole: bool
+) -> Iterator[Model]:
     """The precisions and devices to try, with those that the reader uses first."""
     module = module_of(function)
     weights = [] if module is None else [*module.parameters(), *module.buffers()]
     weights = [weight for weight in weights if weight.is_floating_point() or weight.is_complex()]
     kinds = [(given.dtype, given.device)] if isinstance(given, Tensor) else []
     kinds += [(weight.dtype.to_real(), weight.device) for weight in weights[:1]]
-    kinds += [(torch.float64, CPU), (torch.float32, CPU)]
+    kinds += [(torch.float64, CPU), (torch.float32, CPU), *[(torch.int64, CPU)] * whole]
     if times:
         kinds = [kind for kind in kinds if kind[0].is_floating_point]
     for gradients, (dtype, device) in product((False, True), dict.fromkeys(kinds)):
@@ -116,6 +118,8 @@ def _check_weights(name: str, function: Any) -> None:
         raise InputError(f"{name} must be a function or a module, but is a {kind}.")
     module = module_of(function)
     for key, weight in [] if module is None else module.named_parameters():
+        if is_lazy(weight):
+            raise InputError(f"The {name}'s parameter {key!r} has no values yet. Train it first.")
         if not weight.isfinite().all():
             raise InputError(
                 f"The {name}'s parameter {key!r} holds NaN or infinity, so training diverged. "
@@ -124,16 +128,23 @@ def _check_weights(name: str, function: Any) -> None:
 
 
 def take_in(
-    name: str, function: Any, probe: Probe, usage: str, given: Any = None, *, times: bool = False
+    name: str,
+    function: Any,
+    probe: Probe,
+    usage: str,
+    given: Any = None,
+    *,
+    times: bool = False,
+    whole: bool = False,
 ) -> Model:
     """The reader's own model, with the first kind of tensors on which ``probe`` runs.
 
-    ``usage`` says how it must be callable, ``given`` is an input as the reader passed it, and
-    ``times`` is whether it takes a time too.
+    ``usage`` says how it must be callable, ``given`` is an input as the reader passed it,
+    ``times`` is whether it takes a time too, and ``whole`` whether its inputs could be indices.
     """
     _check_weights(name, function)
     failures = []
-    for model in _ways_to_call(name, function, given, times):
+    for model in _ways_to_call(name, function, given, times, whole):
         try:
             with preserved(function), suppress(UnsteadyModel), model.running():
                 probe(model)
@@ -153,6 +164,9 @@ def outputs(model: Model, probes: Iterable[Probe]) -> Outputs:
     found: Outputs = []
     # Some probes lie where the reader never goes, so a failure or a warning there is no fault.
     with preserved(model.function), model.running(), warnings.catch_warnings(action="ignore"):
+        if (module := module_of(model.function)) is not None:
+            with suppress(TypeError):
+                module.eval()  # Its own train(False) may do more than set a flag.
         for probe in probes:
             try:
                 found.append(probe(model))
@@ -207,7 +221,7 @@ def _copied(function: Any, *, double: bool) -> Any:
         for value in vars(part).values()
         if isinstance(value, Tensor) and not value.is_leaf
     }
-    with torch.inference_mode(False):
+    with torch.inference_mode(False), torch.no_grad():
         twin = copy.deepcopy(module, detached)
         twin.eval()
         if double:

@@ -4,33 +4,21 @@ import pickle
 import random
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from types import MethodType
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.nn.parameter import is_lazy
 
 from nodegen.errors import InputError
+from nodegen.models.parts import parts_of, within_reach
 
 
 class UnsteadyModel(InputError):
     """The model is no function of its inputs: it draws random numbers, or remembers its calls."""
-
-
-def module_of(model: Any) -> nn.Module | None:
-    """The module that ``model`` is, or is a method of."""
-    owner = model.__self__ if isinstance(model, MethodType) else model
-    return owner if isinstance(owner, nn.Module) else None
-
-
-def parts_of(model: Any) -> list[Any]:
-    """The objects whose attributes a call of the model may change."""
-    if (module := module_of(model)) is not None:
-        return list(module.modules())
-    owner = model.__self__ if isinstance(model, MethodType) else model
-    return [owner] if hasattr(owner, "__dict__") and not isinstance(owner, type) else []
 
 
 @contextmanager
@@ -44,14 +32,17 @@ def preserved(model: Any) -> Iterator[None]:
         (value, value.detach().clone())
         for _, entries in dictionaries
         for value in entries.values()
-        if isinstance(value, Tensor) and value.layout == torch.strided and not value.is_inference()
+        if isinstance(value, Tensor) and not is_lazy(value)
+        if value.layout == torch.strided and not value.is_inference()
     ]
     try:
         yield
     finally:
         for tensor, before in tensors:
-            if not torch.equal(tensor, before):
-                tensor.data = tensor.data.copy_(before) if tensor.shape == before.shape else before
+            if tensor.shape != before.shape:
+                tensor.data = before
+            elif ((tensor != before) & ~(tensor.isnan() & before.isnan())).any():
+                tensor.data.copy_(before)
         for dictionary, entries in dictionaries:
             dictionary.clear()
             dictionary.update(entries)
@@ -63,13 +54,13 @@ def preserved(model: Any) -> Iterator[None]:
 def evaluation_mode(model: Any) -> Iterator[None]:
     """Put the model in evaluation mode for a while.
 
-    A plain function may call modules that cannot be reached from outside. Each of those is
+    A plain function may also call modules that cannot be reached from outside. Each of those is
     switched as it is called.
     """
     switched = []
 
     def switch(module: Any, *_: Any) -> None:
-        if isinstance(module, nn.Module) and module.training:
+        if isinstance(module, nn.Module) and getattr(module, "training", False):
             switched.append(module)
             module.training = False
 
@@ -88,21 +79,42 @@ def counting_calls(count: Callable[[], None]) -> AbstractContextManager[Any]:
     return register_module_forward_pre_hook(lambda *_: count())
 
 
-def _random_states(gpus: list[torch.device]) -> list[Any]:
-    states = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus)]
-    others = pickle.dumps(np.random.get_state(legacy=False)), random.getstate()
-    return [*(state.numpy().tobytes() for state in states), *others]
+def _random_sources(model: Any, device: torch.device) -> Iterator[tuple[Any, Any]]:
+    """For each generator that the model may draw from, how to get its state and to set it."""
+    yield torch.get_rng_state, torch.set_rng_state
+    yield partial(np.random.get_state, legacy=False), np.random.set_state
+    yield random.getstate, random.setstate
+    if device.type == "cuda":
+        get, put = torch.cuda.get_rng_state, torch.cuda.set_rng_state
+        yield partial(get, device), partial(put, device=device)
+    for item in within_reach(model):
+        if type(item) in (torch.Generator, np.random.RandomState):
+            yield item.get_state, item.set_state
+        elif type(item) is np.random.Generator:
+            bits = item.bit_generator
+            yield partial(getattr, bits, "state"), partial(setattr, bits, "state")
+        elif type(item) is random.Random:
+            yield item.getstate, item.setstate
+
+
+def _differ(first: Any, second: Any) -> bool:
+    if isinstance(first, Tensor):
+        return not torch.equal(first, second)
+    return pickle.dumps(first) != pickle.dumps(second)
 
 
 @contextmanager
-def no_random_draws(name: str, device: torch.device) -> Iterator[None]:
-    """Raise UnsteadyModel if the random state of torch, NumPy or Python moves."""
-    gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus):
-        before = _random_states(gpus)
+def no_random_draws(name: str, model: Any, device: torch.device) -> Iterator[None]:
+    """Raise UnsteadyModel if a random state moves, and put that state back."""
+    before = [(get, put, get()) for get, put in _random_sources(model, device)]
+    try:
         yield
-        if _random_states(gpus) != before:
-            raise UnsteadyModel(
-                f"The {name} draws random numbers, even in evaluation mode. Turn its noise off, "
-                "as with dropout(x, p, training=self.training), or draw it once, beforehand."
-            )
+    finally:
+        moved = [(put, state) for get, put, state in before if _differ(get(), state)]
+        for put, state in moved:
+            put(state)
+    if moved:
+        raise UnsteadyModel(
+            f"The {name} draws random numbers, even in evaluation mode. Turn its noise off, "
+            "as with dropout(x, p, training=self.training), or draw it once, beforehand."
+        )

@@ -101,6 +101,8 @@ def test_a_model_on_the_gpu_stays_there(plain):
         {"field": lambda t, z: (z[1], -z[0]), "z0": (torch.zeros(1), torch.ones(1))},
         {"field": lambda t, z: z[[1, 0, 2]] * torch.tensor([1, -1, 0]), "z0": [0, 1, 5]}
         | {"readout": [0, 1]},
+        {"field": lambda t, z: z[[0, 2, 1]] * torch.tensor([0, 1, -1]), "z0": [5, 0, 1]}
+        | {"readout": [False, True, True]},
         {"z0": [0, 0.5], "readout": lambda z: 2 * z},
         {"field": lambda t, z: -rotation(t, z), "t": 10 - T, "span": (10, 0)},
         {"t": T + 1.7e9, "span": (1.7e9, 1.7e9 + 10)},
@@ -188,6 +190,19 @@ def diverged():
         ({"method": "euler", "t": None, "y": None, "held_out": FRESH}, "step_size"),
         ({"method": "euler", "options": {"step_size": 1e-9}}, "at most 500,000 steps"),
         ({"field": lambda t, z: z * z, "method": "dopri5"}, "blows up"),
+        ({"method": "euler", "options": {"step_size": [1, 2]}}, "one number"),
+        ({"t": torch.tensor(1.0)}, "1 rows"),
+        ({"readout": [True]}, "As a mask"),
+        (
+            {
+                "y": np.ones((300, 2, 3)),
+                "field": lambda t, z: -z,
+                "z0": np.ones(6),
+                "readout": lambda z: z.view(-1, 3, 2),
+            },
+            r"\(2, 3\).*\(3, 2\)",
+        ),
+        ({"held_out": (T[:5], np.ones((5, 3)))}, r"held_out's y must have rows of shape \(2,\)"),
         ({"y": Y[:-1]}, "300 rows"),
         ({"y": Y[:, 0]}, "readout="),
         ({"held_out": (T, Y)}, "repeats the training rows"),
@@ -213,3 +228,10 @@ def test_the_headline_says_what_the_cap_hid():
     assert (found.capped_rows, found.uncapped_error) == (4, pytest.approx(2.23))
     assert re.search("4 of the 50 held-out rows.* 2.230", found.guarantee)
     assert "cut" not in certify(lambda t, z: 0 * z, [0], *rows, loss_cap=41).guarantee
+
+
+def test_held_out_columns_are_matched_by_name():
+    frame, fresh = (pd.DataFrame(y, columns=["u", "v"]) for y in (Y, FRESH[1]))
+    found = certify(y=frame, held_out=(FRESH[0], fresh[["v", "u"]]))
+    errors = np.linalg.norm(FRESH[1] - circle.centre(FRESH[0]), axis=1)
+    assert found.uncapped_error == pytest.approx(errors.mean(), rel=1e-4)

@@ -89,6 +89,8 @@ def stiff():
         (stiff(), "^On row 0 the model made over 500 calls.*too stiff"),
         (lambda x: (torch.zeros(2), x), "returns a tuple.*Return only the prediction"),
         (lambda x: (x[:, 0], x[:, 1]), "returns a tuple"),
+        (lambda x: ((x, x[:, :1]), x), "returns a tuple"),
+        (nn.LazyLinear(2), "no values yet"),
         (lambda x: {"path": x}, "returns a dict"),
         (lambda x: torch.fft.fft(1j * x), "complex numbers"),
     ],
@@ -158,3 +160,18 @@ def test_later_training_never_changes_the_certified_predictor():
     assert kept.predict(X) == pytest.approx(before)
     with pytest.raises(InputError, match="changed since"):
         wrapped.predict(X)
+
+
+def test_indices_need_not_come_as_a_tensor():
+    table = nn.Embedding(9, 2)
+    assert certify(table, np.arange(9), table.weight).empirical_risk == 0
+
+
+def test_whole_numbers_keep_their_arithmetic_on_every_row():
+    x = torch.arange(40, dtype=torch.uint8)
+    x[1] = 255
+    assert certify(lambda x: x + 1, x, x + 1).empirical_risk == 0
+
+
+def test_a_nullable_array_is_missing_where_pandas_says_so():
+    assert certify(torch.nan_to_num, pd.array([1, None, 3]), [1, 0, 3]).empirical_risk == 0

@@ -64,6 +64,7 @@ def test_fresh_rows_pass(times, values):
     [
         *((anytime, values, 200) for values in (coin, counts, measured, exact)),
         (anytime, measured, 3),
+        (anytime, exact, 4),
         (four_times, measured, 10),
         (anytime, coin, 30),
         (days, counts, 100),
@@ -91,3 +92,45 @@ def test_pasted_rows_are_refused(share, times):
         certify_map(lambda x: x, held_out=(t[index], y[index]), loss_cap=1)
     with pytest.raises(InputError, match=f"exactly {times} times each"):
         certify_curve(lambda t, z: z, [0], t[index], y[index], span=(0, 1), loss_cap=1)
+
+
+@pytest.mark.parametrize(("levels", "n"), [(2, 3), (2, 30), (24, 8), (900, 30), (15_000, 150)])
+def test_noiseless_rows_at_rounded_times_pass(levels, n):
+    rng = np.random.default_rng(3)
+    for _ in range(150):
+        t = rng.integers(levels, size=(2, n)) / levels
+        check_fresh(*((each, exact(rng, each)) for each in t))
+
+
+def test_a_few_noisy_copies_are_found_on_a_grid():
+    rng = np.random.default_rng(4)
+    t, y = draw(rng, grid, measured, 200)
+    order = rng.permutation(200)
+    with pytest.raises(InputError, match="4 of its 54"):
+        check_fresh(*((t[part], y[part]) for part in (order[:150], order[146:])))
+
+
+@pytest.mark.parametrize(
+    ("t", "y", "step"),
+    [
+        (np.arange(8.0), np.sqrt(np.arange(8.0)), -1),
+        (np.arange(40.0), np.arange(40.0) // 39, -1),
+        (np.zeros(20), np.arange(20.0) % 2, 1),
+    ],
+)
+def test_the_same_few_rows_are_refused(t, y, step):
+    with pytest.raises(InputError, match="repeats the training rows"):
+        check_fresh((t, y), (t[::step], y[::step]))
+
+
+def test_pasted_discrete_rows_are_refused():
+    t, y = draw(np.random.default_rng(5), four_times, counts, 400)
+    with pytest.raises(InputError, match="multiple of 3"):
+        check_not_pasted("rows", np.tile(t, 3), np.tile(y, (3, 1)))
+
+
+def test_one_repeat_by_chance_does_not_hide_many_copies():
+    t, y = draw(np.random.default_rng(6), anytime, measured, 300)
+    parts = np.r_[0, np.arange(200)], np.arange(160, 300)
+    with pytest.raises(InputError, match="40 of its 140"):
+        check_fresh(*((t[part], y[part]) for part in parts))

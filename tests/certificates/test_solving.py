@@ -51,7 +51,10 @@ def test_a_pulse_too_short_to_find_is_admitted_and_jump_t_finds_it():
     def field(t, z):
         return 0 * z + 1e7 * ((t > 0.4) & (t < 0.4 + 1e-7))
 
-    assert "A pulse in t that lasts less than 1.6×10⁻⁵" in certify(field, [0.0], (0, 1)).predictor
+    assert (
+        "A pulse in the field that lasts less than 1.6×10⁻⁵"
+        in certify(field, [0.0], (0, 1)).predictor
+    )
     told = certify(field, [0.0], (0, 1), options={"jump_t": [0.4, 0.4 + 1e-7]})
     assert told.predict([1])[0, 0] == pytest.approx(1, abs=1e-4)
 
@@ -108,3 +111,25 @@ def test_the_readers_own_solver_is_what_is_certified(solver, span):
     found = certify_curve(spring, z0, t, y, span=span, loss_cap=1, **solver)
     assert found.empirical_risk < 1e-5
     assert solver.get("method", "dopri5") in found.predictor
+
+
+def test_a_field_in_single_precision_is_not_asked_for_more_digits():
+    turn = torch.tensor([[-0.3, 1.1], [-1.1, -0.3]])
+    rows = np.array([5.0]), 3 * np.exp(-1.5) * np.array([[np.cos(5.5), np.sin(5.5)]])
+    found = certify_curve(
+        lambda t, z: z @ turn, [3, 0], None, None, span=(0, 15), loss_cap=2e-3, held_out=rows
+    )
+    assert found.uncapped_error < 1e-5
+    assert "in float32" in found.predictor
+
+
+def test_a_field_that_differs_under_vmap_is_scanned_call_by_call(monkeypatch):
+    monkeypatch.setattr(solving, "SCAN_TIMES", {True: (64, 32)})
+
+    def field(t, z):
+        try:
+            return 0 * z + float(t)
+        except RuntimeError:
+            return 0 * z
+
+    assert "at 32 times" in certify(field, [0.0], (0, 1)).predictor

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.interpolate import interp1d
 from torchdiffeq import odeint
 
 from nodegen import InputError, certify_trajectories, risk_bound
@@ -51,6 +52,8 @@ def test_no_trajectory_steers_the_solver_of_another():
     [
         ({"y": Y.swapaxes(0, 1)}, r"\(5, 12, 2\).*\(12, 5, 2\)"),
         ({"t": T[[0, 3, 1, 2, 4]]}, "in order"),
+        ({"z0": Z0[:5], "y": EXACT[:, :5].swapaxes(0, 1)}, "swapaxes"),
+        ({"z0": (torch.ones(12, 2), torch.ones(12, 1))}, "tuple state"),
         ({"t": [T] * 11}, "12 rows of z0"),
         ({"t": [T] * 12, "y": [np.ones((5, 3))] * 12}, r"y\[0\] must have rows of shape"),
         ({"over_time": "sum"}, "over_time"),
@@ -61,3 +64,30 @@ def test_no_trajectory_steers_the_solver_of_another():
 def test_a_mistake_is_named(arguments, cause):
     with pytest.raises(InputError, match=cause):
         certify(**arguments)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_forcing_need_not_be_known_past_the_last_time(dtype):
+    forcing, t = interp1d([0.25, 1.1], [2, 2]), np.array([0.25, 1.1])
+    z0, y = torch.tensor(Z0, dtype=dtype), np.stack([Z0, Z0 + 1.7])
+    found = certify(lambda t, z: 0 * z + float(forcing(float(t))), z0, t, y, method="dopri5")
+    assert found.empirical_risk < 1e-5
+
+
+def test_a_dose_that_odeint_steps_over_is_not_left_out_in_silence():
+    def dosed(t, z):
+        return 0 * z + 50 * ((t > 31) & (t < 31.02))
+
+    rows = Z0[:3], [0, 60], np.stack([Z0[:3], Z0[:3] + 1])
+    with pytest.raises(InputError, match="short pulse"):
+        certify(dosed, *rows)
+    assert certify(dosed, *rows, options={"jump_t": [31, 31.02]}).empirical_risk < 1e-4
+    assert certify(dosed, *rows, method="dopri5").empirical_risk == pytest.approx(0.5)
+
+
+def test_predict_stops_once_a_plain_function_has_changed():
+    rate = torch.tensor(-1.0)
+    found = certify(lambda t, z: rate * z)
+    rate += 0.5
+    with pytest.raises(InputError, match="changed since"):
+        found.predict(Z0, T)

@@ -68,6 +68,12 @@ def test_the_solution_stays_within_v(body, inputs):
     assert reached <= penalty(field, z0, span=(20, 20.05)).exp() <= 2000 * reached
 
 
+def activates_a_view(self, t, z):
+    h = self.first(z)
+    F.leaky_relu(h.view(-1), 50.0, inplace=True)
+    return self.second(h)
+
+
 def doubles_in_place(self, t, z):
     h = self.first(z)
     h[:, :2].mul_(50)
@@ -85,6 +91,7 @@ def doubles_in_place(self, t, z):
         (lambda self, t, z: plain(self, t, F.dropout(z)), "dropout"),
         (lambda self, t, z: self.second.bias[None], "return"),
         (doubles_in_place, "mul"),
+        (activates_a_view, "leaky_relu"),
     ],
 )
 def test_another_field_is_refused_by_name(body, operation):
@@ -95,3 +102,59 @@ def test_another_field_is_refused_by_name(body, operation):
 def test_it_is_never_a_constant():
     with pytest.raises(InputError, match="would be a constant"):
         penalty(Field(plain).requires_grad_(False), [1, 2, 3])
+
+
+def linear(z, weight, bias=None):
+    """A layer whose weight is a multiple of the identity."""
+    return F.linear(z, weight * torch.eye(z.shape[-1]), bias)
+
+
+W = torch.tensor(2.0, requires_grad=True)
+WITH_TIME = torch.tensor([[2.0, 0, 3], [0, 2, -4]], requires_grad=True)
+
+
+@pytest.mark.parametrize(
+    ("field", "lipschitz", "offset"),
+    [
+        (lambda t, z: linear(z, W, torch.tensor([3.0])), 2, 3 * 2**0.5),
+        (lambda t, z: linear(z.view(2, 1), W, torch.tensor([3.0])).view_as(z), 2, 3 * 2**0.5),
+        (lambda t, z: linear(z, W, torch.tensor([3.0, 4])).sigmoid(), 0.5, 1.25 + 0.5**0.5),
+        (lambda t, z: linear(F.leaky_relu(z, -3.0), W), 6, 0),
+        (lambda t, z: linear(linear(z, W, torch.tensor([3.0, 4])), W / 4), 1, 5 * (1 + 2)),
+        (lambda t, z: F.linear(torch.cat([z, t.expand_as(z[:, :1])], 1), WITH_TIME), 2, 15),
+        (
+            lambda t, z: F.linear(torch.cat([z, torch.full((1, 1), -2).to(z) * t], 1), WITH_TIME),
+            2,
+            30,
+        ),
+    ],
+)
+def test_each_term_is_that_of_a_sum_by_hand(field, lipschitz, offset):
+    by_hand = math.log(13 + 4 * offset) + 4 * lipschitz
+    assert penalty(field, [[5, 12], [1, 0]], span=(-3, 1)).item() == pytest.approx(by_hand)
+
+
+def test_the_gradient_reaches_an_encoder_of_the_starts():
+    z0 = torch.tensor([[3.0, 4]], requires_grad=True)
+    (gradient,) = torch.autograd.grad(penalty(lambda t, z: linear(z, W), z0), z0)
+    torch.testing.assert_close(gradient, z0.detach() / 25)
+
+
+def test_it_works_in_half_precision_and_where_gradients_are_off():
+    field = Field(plain)
+    expected = pytest.approx(penalty(field, [1, 2, 3]).item(), rel=0.01)
+    with torch.inference_mode():
+        assert penalty(field, [1, 2, 3]).item() == expected
+    assert penalty(field.half(), [1, 2, 3]).item() == expected
+
+
+@pytest.mark.parametrize(
+    ("field", "cause"),
+    [
+        (lambda t, z: linear(z, W + torch.randn(())), "random numbers"),
+        (lambda t, z: F.linear(z, WITH_TIME.T), r"\(2,\), but returned \(3,\)"),
+    ],
+)
+def test_a_field_that_is_random_or_no_field_gets_no_penalty(field, cause):
+    with pytest.raises(InputError, match=cause):
+        penalty(field, [1, 2])

@@ -2,6 +2,7 @@
 
 import random
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,6 +16,9 @@ from nodegen import InputError, certify_curve, certify_map, certify_trajectories
 T = torch.linspace(0, 3, 40)
 Z0 = torch.tensor([1.0, 0.0, -0.5, 0.3])
 X = torch.randn(40, 4, generator=torch.Generator().manual_seed(0))
+OWN_GENERATORS = [
+    partial(make, 0) for make in (np.random.default_rng, np.random.RandomState, random.Random)
+]
 
 
 class Model(nn.Module):
@@ -60,6 +64,7 @@ def differs_in_double_far_from_the_start(self, z):
         lambda self, z: (self.turn * torch.complex(z, z.roll(1, -1))).real,
         lambda self, z: torch.fft.ifft(-torch.fft.fft(z)).real,
         lambda self, z: -z * (1 + 1e7 * torch.finfo(z.dtype).eps),
+        lambda self, z: -z * (1 + 1e5 * torch.finfo(z.dtype).eps),
         differs_in_double_far_from_the_start,
         hamiltonian,
     ],
@@ -97,9 +102,27 @@ def private_generator():
 )
 def test_a_random_model_is_refused_however_seldom_it_shows(body, certify):
     before = torch.get_rng_state()
+    others = str(np.random.get_state()), random.getstate()
     with pytest.raises(InputError, match=r"random numbers|different outputs"):
         certify(Model(body), X)
     assert torch.equal(torch.get_rng_state(), before)
+    assert (str(np.random.get_state()), random.getstate()) == others
+
+
+@pytest.mark.parametrize(
+    ("make", "draw"),
+    [
+        (torch.Generator, lambda source: float(torch.rand((), generator=source))),
+        *((make, lambda source: source.random()) for make in OWN_GENERATORS),
+    ],
+)
+def test_a_models_own_generator_is_watched_and_put_back(make, draw):
+    model = Model(lambda self, z: z * (draw(self.source) > 1e-9))
+    model.source = source = make()
+    for wrapped in (model, lambda x: x * (draw(source) > 1e-9)):
+        with pytest.raises(InputError, match="random numbers"):
+            as_map(wrapped, X)
+    assert draw(source) == draw(make())
 
 
 def test_randomness_in_some_states_alone_is_found():
@@ -146,3 +169,76 @@ def test_a_readout_that_mixes_states_is_refused():
         certify_curve(
             lambda t, z: -z, Z0, T, X, span=(0, 3), loss_cap=1, readout=lambda z: z - z.mean(0)
         )
+
+
+class Counts(nn.Module):
+    calls = 0
+
+    def slope(self, *arguments):
+        self.calls += 1
+        return arguments[-1] * (5 if self.training else -1)
+
+    forward = slope
+
+
+@pytest.mark.parametrize("wrap", [partial, lambda model: lambda *given: model.slope(*given)])
+def test_a_module_behind_a_function_runs_in_evaluation_mode_and_is_left_as_it_was(wrap):
+    model = Counts()
+    assert as_curve(wrap(model), Z0 * torch.exp(-T)[:, None]).empirical_risk < 1e-5
+    assert as_map(wrap(model), -X).empirical_risk == 0
+    as_trajectories(wrap(model), X)
+    assert (model.calls, model.training) == (0, True)
+
+
+def test_a_module_out_of_reach_runs_in_evaluation_mode():
+    layers = {"drop": nn.Dropout()}
+    assert as_map(lambda x: layers["drop"](x), X).empirical_risk == 0
+    assert layers["drop"].training
+
+
+def test_evaluation_mode_is_what_the_models_own_train_makes_it():
+    class Switches(Model):
+        def train(self, mode=True):
+            self.gain = 1 if mode else 2
+            return super().train(mode)
+
+    model = Switches(lambda self, z: self.gain * z).train()
+    assert as_map(model, 2 * X).empirical_risk == 0
+    assert (model.gain, model.training) == (1, True)
+
+
+@pytest.mark.filterwarnings("error::UserWarning", "ignore::DeprecationWarning")
+def test_a_scripted_model_works_quietly_wrapped_or_not():
+    model = torch.jit.script(nn.Sequential(nn.Linear(4, 4), nn.Dropout()))
+    assert as_map(lambda x: model(x), X).risk_bound == as_map(model, X).risk_bound
+    certify_curve(lambda t, z: -z, Z0, T[:5], X[:5], span=(0, 3), loss_cap=1, readout=model)
+    assert model.training
+
+
+@pytest.mark.parametrize("certify", [as_map, as_trajectories])
+def test_a_model_that_drifts_during_the_run_is_refused(certify):
+    def drifts(self, z):
+        self.calls += 1
+        return -z * (1 + (self.calls > 25 and float(z.sum()) < 1e9)) + 0 * float(z.sum())
+
+    model = Model(drifts)
+    model.calls = 0
+    with pytest.raises(InputError, match="different outputs"):
+        certify(model, X)
+
+
+def test_a_field_that_remembers_its_last_call_is_refused():
+    def remembers(self, z):
+        before, self.last = self.last, z
+        return before - z
+
+    model = Model(remembers)
+    model.last = 0
+    with pytest.raises(InputError, match="different outputs"):
+        as_curve(model, X)
+
+
+def test_tensors_that_cannot_be_written_or_read_are_no_obstacle():
+    model, unused = Model(lambda self, z: -z), nn.LazyLinear(2)
+    model.missing = torch.tensor([np.nan]).expand(3)
+    assert as_map(lambda x: model(x) if unused else None, -X).empirical_risk == 0
