@@ -186,6 +186,26 @@ def test_growth_is_right_where_only_the_exponential_overflows_and_where_nothing_
     assert bounds.growth(initial_norm=2, horizon=3, lipschitz=0, offset=5).arc == 17
 
 
+def test_an_affine_field_ends_at_the_top_speed():
+    found = bounds.growth(initial_norm=2.5, horizon=0.7, lipschitz=3, offset=1.5)
+    assert found.speed == pytest.approx(3 * found.arc + 1.5)
+
+
+def test_shared_constants_are_a_power_and_a_geometric_sum_at_any_depth():
+    for layers in range(1, 30):
+        shared = bounds.shared_constants(layers=layers, weight_norm=3, bias_norm=4)
+        assert (shared.lipschitz, shared.offset) == pytest.approx((3**layers, 2 * 3**layers - 2))
+
+
+@pytest.mark.parametrize("drift", [1e-5, 0.03, 0.5, 4])
+def test_the_default_time_cells_are_the_best_whole_number(drift):
+    values = drawn(0) | {"drift": drift}
+    best = min(
+        range(1, 200), key=lambda q: map_slack(SimpleNamespace(**values | {"time_cells": q}))
+    )
+    assert agree("map_slack", values, {"time_cells"}, {"time_cells": best})
+
+
 def test_the_layers_constants_are_attained_by_a_chain_of_scalars():
     weights, biases, slope = [2.0, 0.7, 3.0], [0.3, 1.5, 0.2], 1.6
 

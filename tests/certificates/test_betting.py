@@ -13,6 +13,7 @@ from scipy import optimize, stats
 
 from nodegen import InputError, risk_bound
 from nodegen.certificates import kl_bound
+from nodegen.certificates.betting import best_bet
 
 LOSSES = st.lists(st.floats(0, 1), min_size=1, max_size=60)
 
@@ -24,7 +25,8 @@ def test_the_kl_bound_has_its_reference_values():
 
 @pytest.mark.parametrize("loss", [0, 0.3, 0.9])
 def test_equal_losses_leave_room_only_for_a_rare_loss_at_the_cap(loss):
-    assert risk_bound([loss] * 50, cap=1) == pytest.approx(1 - (1 - loss) * 0.05 ** (1 / 50))
+    share = 1 - (1 - loss) * 0.05 ** (1 / 50)
+    assert risk_bound([7 * loss] * 50, cap=7) == pytest.approx(7 * share)
 
 
 def test_it_is_the_mean_at_which_the_best_bet_first_pays():
@@ -56,6 +58,17 @@ def test_it_lies_between_the_mean_and_kl_in_any_unit_and_order(losses, delta, un
     assert again == pytest.approx(unit * found, rel=1e-6)
 
 
+def test_a_loss_that_was_capped_in_single_precision_counts_as_the_cap():
+    losses = np.array([0, 0, 0, 0.1], np.float32)
+    assert float(losses.max()) > 0.1
+    assert risk_bound(losses, cap=0.1) == risk_bound([0, 0, 0, 0.1], cap=0.1)
+
+
+def test_many_coin_flips_get_a_timid_stake_and_the_normal_slack():
+    bound, stake = best_bet(np.array([0.0, 1]), rate=2e-8)
+    assert (bound - 0.5, stake) == pytest.approx((1e-4, 4e-4), rel=1e-2)
+
+
 @pytest.mark.parametrize("form", [tuple, np.array, pd.Series, pd.DataFrame, torch.tensor])
 def test_any_container_of_whole_numbers_will_do(form):
     assert risk_bound(form([0, 1, 2, 0]), cap=3) == risk_bound([0.0, 1.0, 2.0, 0.0], cap=3.0)
@@ -67,7 +80,7 @@ def test_any_container_of_whole_numbers_will_do(form):
         ([], {}, "empty"),
         ([0.1, math.nan], {}, "NaN.*index 1"),
         ([0.1, 1.5], {}, "between 0 and cap"),
-        ([-0.1], {}, "between 0 and cap"),
+        ([0.5, -0.1], {}, "between 0 and cap"),
         (["0.1"], {}, "real numbers"),
         ([[0.1, 0.2]] * 2, {}, "one number for each row"),
         ([0.1], {"cap": 0}, "cap"),

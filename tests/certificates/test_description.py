@@ -77,13 +77,15 @@ def dense_divergence(shift, blur_variances, prior_variances):
 
 @pytest.mark.usefixtures("few_cells")
 @pytest.mark.parametrize(
-    ("dimension", "noise", "cap", "delta"), [(1, 0.3, 0.7, 0.05), (3, 0.1, 3, 0.002)]
+    ("dimension", "noise", "cap", "delta", "miss"),
+    [(1, 0.3, 0.7, 0.05, 0), (3, 0.1, 3, 0.002, 0), (2, 0.2, 1, 0.1, 0.3)],
 )
-def test_the_bound_by_a_blur_is_its_theorem_term_by_term(dimension, noise, cap, delta):
+def test_the_bound_by_a_blur_is_its_theorem_term_by_term(dimension, noise, cap, delta, miss):
     rng, nodes = np.random.default_rng(dimension), description.NODES
     curve = Polygon(GRID, 5 + np.sin(9 * GRID[:, None] + np.arange(dimension)))
     places = rng.random(160)
     y = curve(places) + noise * rng.normal(size=(160, dimension))
+    y += miss * np.cos(40 * places[:, None])
     found, _ = description.descriptions(curve, places, y, cap, delta, 0)
     blur, guess, stake, top = found.code, found.code.guess, found.stake, 1 + found.margin
     assert found.margin == guess.margin > 0
@@ -126,6 +128,17 @@ def test_on_one_row_the_closed_form_is_above_the_integral(stake, distance, devia
     unmoved = np.flatnonzero(description.DOUBLINGS == 0)
     found, _ = judge(blur, np.array([0.5]), np.array([float(distance)]), unmoved)
     assert found >= 1.2 * (1 - np.exp(mean_log)) / stake + stats.norm(-0.2, deviation).expect(lb=0)
+
+
+@pytest.mark.parametrize("doublings", [-3, 2])
+def test_a_stake_away_from_the_guess_is_paid_for(doublings):
+    guess = description.Guess(None, None, None, None, stake=0.25, margin=0)
+    blur = description.Blur(guess, 0, None, np.full(len(description.NODES), 1e-12), nats=7)
+    index = np.flatnonzero(doublings == description.DOUBLINGS)
+    judge = description.Judge(guess, dimension=2, rows=50, delta=0.1)
+    found, _ = judge(blur, np.array([0.5]), np.array([0.2]), index)
+    stake, chance = 1 / (1 + 3 / 2**doublings), 0.1 * 0.95 * 0.6 / 4 ** abs(doublings) / np.e**7
+    assert ((1 - stake * 0.2) / (1 - stake * found)) ** 50 == pytest.approx(1 / chance)
 
 
 def fixed_shuffle(monkeypatch):

@@ -51,6 +51,8 @@ def test_each_rung_is_its_theorem_at_its_share_of_delta(rows, cap, delta):
     assert rung.value == pytest.approx(cap * inner.bound)
     assert rung.terms["pilot rows"] + len(inner.judges) == rows
     assert rung.terms["mean loss on the others"] == pytest.approx(cap * inner.mean_loss)
+    assert rung.terms.get("blur", 0) == pytest.approx(cap * inner.deviations.max())
+    assert rung.terms.get("rounding", 0) == pytest.approx(cap * inner.rounding)
 
 
 def test_a_curve_beyond_the_grid_or_too_few_rows_get_no_bound():
