@@ -8,6 +8,7 @@ import pandas as pd
 
 from nodegen.errors import InputError
 from nodegen.tables.cells import Column, is_number
+from nodegen.tables.numbers import flags_of
 from nodegen.tables.options import typed
 
 MOST_LEVELS = 50
@@ -29,7 +30,12 @@ def holds_words(column: Column) -> bool:
         return False
     distinct = set(column.cells)
     like_numbers = sum(cell.lstrip("-+−$€£¥<>~. ")[:1].isdigit() for cell in distinct)
-    return like_numbers <= FEW_LEVELS and not any(map(is_number, distinct))
+    if like_numbers > FEW_LEVELS:
+        return False
+    flags = {tuple(flags_of(cell)) for cell in distinct} if like_numbers > 2 else {()}
+    # Numbers that share a unit, as 5 kg and 10 kg do, are measurements.
+    share_a_unit = len(flags) == 1 and all(flags)
+    return not share_a_unit and not any(map(is_number, distinct))
 
 
 def levels_of(column: Column, is_stated: bool) -> tuple[str, ...]:

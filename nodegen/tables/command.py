@@ -40,6 +40,7 @@ READING: dict[str, dict[str, Any]] = {
     "skip_lines": {"action": "append", "metavar": "LINES", "help": "to leave out, as in 2,7-9,40-"},
     "quotes": {"choices": options.QUOTES.choices, "help": "if a quote closes on a later line"},
     "comments": {"choices": options.SKIP_OR_KEEP.choices, "help": "if rows start with #"},
+    "short_rows": {"choices": options.SKIP_OR_KEEP.choices, "help": "if rows lack a cell"},
     "totals": {"choices": options.SKIP_OR_KEEP.choices, "help": "if a row may hold totals"},
 }
 

@@ -43,9 +43,10 @@ def spaced(date: str) -> str:
 
 def parsed(texts: pd.Series, pattern: str) -> pd.Series:
     """Dates in UTC, with NaT for a text that does not fit ``pattern``."""
-    dates = pd.to_datetime(texts, format=pattern, errors="coerce", utc=True).dt.tz_localize(None)
     # Pandas reads these two words as dates under any pattern.
-    return dates.mask(texts.isin(["now", "today"]))
+    if (words := (texts == "now") | (texts == "today")).any():
+        texts = texts.mask(words, "")
+    return pd.to_datetime(texts, format=pattern, errors="coerce", utc=True).dt.tz_localize(None)
 
 
 def first_gap(dates: pd.Series) -> int:

@@ -71,7 +71,7 @@ class Gathered:
 
 
 def _hashed(cells: Sequence[str]) -> np.ndarray:
-    hashes = pd.util.hash_array(np.array(cells, dtype=object), categorize=False)
+    hashes = pd.util.hash_array(np.fromiter(cells, object, len(cells)), categorize=False)
     if empty := empty_among(cells):
         hashes[np.fromiter(map(empty.__contains__, cells), bool)] = 0
     return hashes
@@ -153,6 +153,7 @@ def from_file(file: str | Path, wanted: Wanted, answers: Answers) -> Gathered:
         collector.add(lines, _cells_of(rows))
     if delimiter == "," and answers.separator == "auto" and not source.sheet:
         check_spills(numbered(source.open(), delimiter, answers.quotes), sorter.shapes, layout)
+    sorter.finish()
     return collector.gathered(source.name, delimiter)
 
 

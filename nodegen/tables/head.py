@@ -3,6 +3,7 @@
 import io
 import re
 from collections import Counter
+from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
@@ -47,10 +48,10 @@ class Head:
 
     def __init__(self, text: str, delimiter: str, answers: Answers) -> None:
         self.delimiter = delimiter
-        try:
-            records = list(numbered(io.StringIO(text), delimiter, answers.quotes))
-        except InputError:
-            records = []
+        records: list[tuple[int, list[str]]] = []
+        # Under a wrong delimiter, a whole line is one cell, which may be too long.
+        with suppress(InputError):
+            records.extend(numbered(io.StringIO(text), delimiter, answers.quotes))
         self.records = [
             Record(line, [cell.strip() for cell in cells])
             for line, cells in records
@@ -98,7 +99,7 @@ class Head:
     def is_prose(self, cells: list[str]) -> bool:
         """Whether a record is a sentence, which may hold a number, split at its spaces."""
         over = self._over_data(cells)
-        return self.delimiter == " " and sum(map(is_word, over)) > sum(map(is_datum, over)) + 1
+        return sum(map(is_word, over)) > sum(map(is_datum, over)) + 1
 
     def may_be_names(self, cells: list[str]) -> bool:
         """Whether a record is unlike a row. Names may be numbers, if they rise as 1, 2, 3 do."""

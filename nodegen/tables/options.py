@@ -62,6 +62,7 @@ class Answers:
     skip_lines: list[range]
     quotes: str
     comments: str
+    short_rows: str
     totals: str
 
 

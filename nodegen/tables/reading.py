@@ -52,6 +52,7 @@ def read_table(
     skip_lines: Columns = (),
     quotes: str = "auto",
     comments: str = "auto",
+    short_rows: str = "auto",
     totals: str = "auto",
 ) -> Table:
     """Read a table, as a spreadsheet or a program saves it.
@@ -81,6 +82,7 @@ def read_table(
         skip_lines: Lines to leave out, such as ``"2,7-9,40-"``.
         quotes: ``stray`` or ``multiline``, for a quote that closes on a later line.
         comments: ``skip`` or ``keep``, for rows that start with ``#``.
+        short_rows: ``skip`` or ``keep``, for rows that lack a cell, which may not be the last.
         totals: ``skip`` or ``keep``, for rows that may be totals.
 
     Raises:
@@ -102,6 +104,7 @@ def read_table(
         skip_lines=options.checked_lines(skip_lines),
         quotes=options.QUOTES.checked("quotes", quotes),
         comments=options.SKIP_OR_KEEP.checked("comments", comments),
+        short_rows=options.SKIP_OR_KEEP.checked("short_rows", short_rows),
         totals=options.SKIP_OR_KEEP.checked("totals", totals),
     )
     if isinstance(file, pd.DataFrame):

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 from nodegen.errors import InputError
 
 #: Much larger blocks keep the garbage collector busy.
-BLOCK_LINES, BLOCK_CHARACTERS = 500, 1_000_000
+BLOCK_LINES, BLOCK_CHARACTERS = 500, 60_000
 
 
 @dataclass(frozen=True)
@@ -57,18 +57,20 @@ def _onwards(lines: list[str], start: int, file: TextIO) -> Iterator[str]:
 
 def _one_by_one(lines: list[str], first: int, file: TextIO, delimiter: str, span: bool) -> Block:
     starts: list[int] = []
-    block, at = Block(starts, []), 0
+    block, at, reader, taken = Block(starts, []), 0, None, 0
     while at < len(lines):
-        reader = _reader(_onwards(lines, at, file) if span else [lines[at]], delimiter, strict=True)
+        if reader is None or not span:
+            onwards = _onwards(lines, at, file) if span else [lines[at]]
+            reader, taken = _reader(onwards, delimiter, strict=True), 0
         try:
-            record, length = next(reader), reader.line_num
+            record, length = next(reader), reader.line_num - taken
         except csv.Error:
-            record, length = _alone(lines[at], first + at, delimiter, block), 1
+            record, length, reader = _alone(lines[at], first + at, delimiter, block), 1, None
         if length > 1:
             block.spanning[first + at] = lines[at : at + length]
         starts.append(first + at)
         block.records.append(record)
-        at += length
+        at, taken = at + length, taken + length
     return block
 
 

@@ -12,7 +12,7 @@ from nodegen.tables.layout import MOST_UNIT_ROWS, Layout
 from nodegen.tables.numbers import flags_of
 from nodegen.tables.options import SEPARATORS, Answers
 from nodegen.tables.records import Block, blocks, unquoted
-from nodegen.tables.sources import Source
+from nodegen.tables.sources import HEAD_LINES, Source
 
 #: Cells that start as numbers do, each ended by a line feed.
 ALL_NUMBERS = re.compile(r"(?:[-+−]?[.,]?[0-9][-+0-9.,eE ]*+\n)*+")
@@ -40,7 +40,9 @@ class Sorter:
         self.footer: list[int] = []
         self.marked: list[int] = []
         self.short: list[int] = []
+        self.shifted: list[int] = []
         self.remarks: list[int] = []
+        self.stray_quotes: list[int] = []
         #: Each row's count of cells, and whether its last one is filled.
         self.shapes: set[tuple[int, bool]] = set()
 
@@ -64,6 +66,7 @@ class Sorter:
         return (
             self.row_count > 0
             and not block.spanning
+            and not self.footer
             and not any(
                 span.start <= last and first < span.stop for span in self.answers.skip_lines
             )
@@ -93,26 +96,39 @@ class Sorter:
 
     def _fate(self, line: int, record: list[str]) -> str | None:
         """Why a record is no row. None if it is one."""
-        if any(line in span for span in self.answers.skip_lines):
+        if self.answers.skip_lines and any(line in span for span in self.answers.skip_lines):
             return "skipped"
+        is_below = line >= self.layout.first_line
+        is_whole = is_below and len(record) == self.width and record != self.header
+        if is_whole and "#" not in record[0] and ONE_NUMBER.fullmatch(record[self.values[0]]):
+            return None
         if not any(map(str.strip, record)):
             return "blank"
-        if line < self.layout.first_line:
+        if not is_below:
             if self.layout.header and line == self.layout.header.line:
                 return "header"
             return "comment" if is_comment(record) else "title"
-        if record == self.header:
+        if [cell.strip() for cell in record] == self.header:
             return "header"
         if self._is_comment(line, record):
             return "comment"
-        if len(record) == self.width and ONE_NUMBER.fullmatch(record[self.values[0]]):
-            return None
         if len(record) < self.width and self._has_another_separator(line, record):
             return None
-        is_prose = self.layout.head.is_prose(record)
+        if self._may_have_shifted(record) and self._is_like_a_row(record):
+            self.shifted.append(line)
+            return "skipped" if self.answers.short_rows == "skip" else None
+        is_prose = self.delimiter == " " and self.layout.head.is_prose(record)
         if self._has_data(record) and not is_prose:
             return None
         return self.headings.get(self._heading(record)) or self._wordy_fate(line, record, is_prose)
+
+    def _may_have_shifted(self, record: list[str]) -> bool:
+        """Whether a record lacks a number, which may have been lost from its middle."""
+        return (
+            self.delimiter != " "
+            and max(self.wanted) < len(record) < self.width
+            and any(self.layout.head.holds_data[len(record) : self.width])
+        )
 
     def _wordy_fate(self, line: int, record: list[str], is_prose: bool) -> str | None:
         """The fate of a record that has no number or date in the wanted columns."""
@@ -189,18 +205,16 @@ class Sorter:
             self.short.append(line)
         return (record + [""] * self.width)[: self.width]
 
-    def _refuse_footer(self) -> None:
-        if self.footer:
-            line = self.footer[0]
-            raise InputError(
-                f"{self.ledger.unit.title()} {line} has words where the rows around it have "
-                f"numbers. Add --skip-lines {line} if it is a remark, or --skip-lines {line}- if "
-                "another table starts there."
-            )
+    def _words_among_rows(self) -> InputError:
+        line = self.footer[0]
+        return InputError(
+            f"{self.ledger.unit.title()} {line} has words where the rows around it have numbers. "
+            f"Add --skip-lines {line} if it is a remark, --skip-lines {line}- if another table "
+            f"starts there{f', or --header {line} if the table does' * (line <= HEAD_LINES)}."
+        )
 
     def rows(self, block: Block) -> Rows:
         if self._is_plain(block):
-            self._refuse_footer()
             self.row_count += len(block.records)
             lasts = set(map(bool, map(itemgetter(-1), block.records)))
             self.shapes |= {(self.width, last) for last in lasts}
@@ -214,7 +228,8 @@ class Sorter:
             if fate:
                 self.ledger.add(fate, [line])
                 continue
-            self._refuse_footer()
+            if self.footer:
+                raise self._words_among_rows()
             self.shapes.add((len(record), bool(record[-1])))
             rows.append(record if len(record) == self.width else self._fitted(line, record))
             lines.append(line)
@@ -223,16 +238,23 @@ class Sorter:
 
     def read(self, source: Source) -> Iterator[Rows]:
         """The file's rows with their lines, some at a time."""
-        stray_quotes = []
         for block in blocks(source.open(), self.delimiter, self.answers.quotes):
-            stray_quotes += block.stray_quotes
+            self.stray_quotes += block.stray_quotes
             yield self.rows(block)
+
+    def finish(self) -> None:
+        """Ask about the lines that have two readings, and note those that were odd."""
+        if self.shifted and self.answers.short_rows == "auto":
+            raise InputError(
+                f"Line {self.shifted[0]} has too few cells, so they may have shifted. Add "
+                "--short-rows keep if such rows lack only their last cells, or --short-rows skip."
+            )
         if 0 < len(self.marked) < self.row_count:
             raise InputError(
                 f"{self.ledger.unit.title()} {self.marked[0]} starts with #, but looks like a row. "
                 "Add --comments skip to leave out such lines, or --comments keep if they are data."
             )
         note = self.ledger.note_lines
-        note(stray_quotes, "a quote is left open, and was read as plain text.")
+        note(self.stray_quotes, "a quote is left open, and was read as plain text.")
         note(self.short, "there are too few cells, and the last columns were taken to be empty.")
         note(self.remarks, "the words after the last column were ignored.")

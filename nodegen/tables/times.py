@@ -121,7 +121,9 @@ def _less(column: Column, earliest: int) -> np.ndarray:
 
 def _days_and_clocks(column: Column) -> tuple[pd.Series, pd.Series]:
     # Long text would be slow to match.
-    texts = _texts(column).str[:LONGEST_TIME]
+    texts = pd.Series(
+        [cell if len(cell) <= LONGEST_TIME else "?" for cell in column.cells], dtype=object
+    )
     days, clocks = (part for _, part in texts.str.extract(DAY_AND_CLOCK).items())
     return days.fillna("?"), clock_seconds(clocks.fillna("0:00"))
 
@@ -178,18 +180,12 @@ def _stated(column: Column, pattern: str) -> tuple[Spelling, Moments]:
 
 def _written(column: Column, order: str, patterns: Sequence[str] = ()) -> tuple[Spelling, Moments]:
     """Dates, times of day, or both."""
-    cells = column.cells
-    if max(map(len, cells)) > LONGEST_TIME or not "".join(cells).isprintable():
-        for row, cell in enumerate(cells):
-            if len(cell) > LONGEST_TIME or not "".join(cell.split()).isprintable():
-                raise column.complaint(row, UNREADABLE)
     if patterns:
         format, dates = written_dates(column, _texts(column), order, patterns)
         return Spelling("date", format), dates
-    if first_gap(ISO.parse(_texts(column)[:1])):
-        dates = ISO.parse(_texts(column))
-        if not dates.hasnans:
-            return Spelling("date", ISO), dates
+    texts = _texts(column)
+    if first_gap(ISO.parse(texts[:1])) and not (dates := ISO.parse(texts)).hasnans:
+        return Spelling("date", ISO), dates
     days, seconds = _days_and_clocks(column)
     if seconds.hasnans:
         raise column.complaint(first_gap(seconds), UNREADABLE)

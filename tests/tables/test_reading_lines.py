@@ -188,6 +188,14 @@ def test_a_row_with_another_separator_is_not_called_empty():
     asks("Line 5 has a semicolon", changed({3: ROWS[3].replace(",", ";")}))
 
 
+def test_a_row_that_lacks_a_number_raises_a_question():
+    lines = ["step,depth,salt", *(row.replace("ok", "35") for row in ROWS), "30,35"]
+    asks("Line 32 has too few cells.*--short-rows keep", lines)
+    assert depths(lines, short_rows="skip") == DEPTHS
+    assert depths(lines, short_rows="keep") == [*DEPTHS, 35]
+    assert depths([HEADER, *ROWS, "30,35"]) == [*DEPTHS, 35]
+
+
 def test_a_second_table_is_not_joined_to_the_first():
     lines = [HEADER, *ROWS, "", "depth,step,remark", "1.5,7,ok"]
     asks("Line 33 has words.*--skip-lines 33-", lines)

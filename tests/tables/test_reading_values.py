@@ -181,7 +181,7 @@ def test_a_number_that_spills_into_the_next_cell_raises_a_question(read, header,
     text = "\n".join([header, *(row(k, count) for k, count in enumerate(COUNTS))])
     with pytest.raises(InputError, match=r"may be one number.*--separator comma"):
         read(text)
-    assert len(read(text, separator="comma").y) == len(COUNTS)
+    assert len(read(text, separator="comma", short_rows="keep").y) == len(COUNTS)
 
 
 def test_a_last_column_with_gaps_is_no_spill(read):
@@ -235,7 +235,9 @@ def test_with_categories_alone_no_row_is_taken_for_units_or_a_footer(read):
     assert read(frame, inputs="shop", missing="lost").reading.lines["missing_code"] == 2
 
 
-@pytest.mark.parametrize("cells", [[1, 2, 3, "three"], [1, 2, 3, 4, "1O"], ["a", "b", "c", 4]])
+@pytest.mark.parametrize(
+    "cells", [["1 kg", "2 kg", "5 kg"], [1, 2, 3, "three"], [1, 2, 3, 4, "1O"], ["a", "b", "c", 4]]
+)
 def test_numbers_among_words_are_categories_only_on_request(read, cells):
     frame = SHOPS.assign(size=np.resize(np.array(cells, object), 100))
     with pytest.raises(InputError, match="--categories size"):
