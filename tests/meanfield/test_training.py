@@ -13,7 +13,7 @@ from nodegen.meanfield import training
 from nodegen.meanfield.flow import Flow
 
 X, Y = mf.circle(4), [1, -1, 0.5, 0]
-START = mf.draw_network(2, depth=3, width=4, heads=8, alpha=2, device="cpu")
+START = mf.draw_network(2, depth=3, width=4, heads=8, alpha=2, paired=False, device="cpu")
 
 
 @pytest.mark.parametrize(("block_shift", "head_shift", "distance"), [(2, 1, 2), (1, 3, 3)])
