@@ -80,7 +80,7 @@ def intervals(series: Mapping[str, tuple[pd.DataFrame, str]], ylabel: str) -> Ax
             values = np.log(values.where(values > 0))
         found = np.array([mean_with_interval(v) for _, v in values.groupby(trials[_swept(first)])])
         # Two seeds far apart give an interval too long for any axis.
-        mean, low, high = (np.exp(found.clip(-40, 40)) if geometric else found).T
+        mean, low, high = (np.exp(found.clip(-200, 200)) if geometric else found).T
         axes.errorbar(
             positions + nudge * (2 * index - len(series) + 1),
             mean,
