@@ -168,7 +168,8 @@ class _Search:
 
     def by_close_inputs(self) -> Iterator[Subjects]:
         """Tight clusters of inputs, whose number hardly falls when their radius doubles."""
-        if not self.measured:
+        # Bursts of times are how a record was taken, and the bound is for times like those.
+        if self.table.times or not self.measured:
             return
         places = np.column_stack([*self.measured.values()])
         places = places / centre_and_scale(places[self.training])[1]
@@ -190,7 +191,7 @@ class _Search:
         codes = self.seen(labels)
         tight = all(self.fixes(codes, column) for column in self.measured.values())
         if tight and means_are_rough(codes, self.x, self.y, CLUMPED_ALARM):
-            yield Subjects(labels, "nearly the same time" if self.table.times else "close inputs")
+            yield Subjects(labels, "nearly the same inputs")
 
     def by_equal_inputs(self) -> Iterator[Subjects]:
         if not _repeats(codes := self.seen(self.same_inputs)):
