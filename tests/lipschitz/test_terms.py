@@ -65,8 +65,8 @@ def test_every_gated_move_lies_in_the_new_term(low, high):
 
 
 def opposite_gates(t, z):
-    gates = torch.stack([t, -t]).tanh()
-    return (gates * z)[:1] - (gates * z)[1:]
+    both = torch.stack([t, -t]).tanh() * z
+    return both[:1] - both[1:]
 
 
 @pytest.mark.parametrize(
