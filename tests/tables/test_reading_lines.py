@@ -152,6 +152,8 @@ ALIGNED = [f"{1990 + k:6}{k % 12 + 1:4}{k:10}{depth:10.2f}" for k, depth in enum
         ["#                step     depth"],
         ["#            mid step    mean depth"],
         ["             mid step    mean depth"],
+        ["# year          step mean depth"],
+        ["  year          step mean depth"],
         ["# mean depth by step"],
         ["# depth against step number", "# taken at sea"],
         ["  year mo    mid step     depth"],
@@ -196,7 +198,9 @@ def test_a_row_that_lacks_a_number_raises_a_question():
     assert depths([HEADER, *ROWS, "30,35"]) == [*DEPTHS, 35]
 
 
-def test_a_second_table_is_not_joined_to_the_first():
+@pytest.mark.parametrize("block", [1, 500])
+def test_a_second_table_is_not_joined_to_the_first(monkeypatch, block):
+    monkeypatch.setattr(records, "BLOCK_LINES", block)
     lines = [HEADER, *ROWS, "", "depth,step,remark", "1.5,7,ok"]
     asks("Line 33 has words.*--skip-lines 33-", lines)
     assert depths(lines, skip_lines="33-") == DEPTHS

@@ -174,6 +174,7 @@ def test_thousands_beside_whole_numbers_raise_a_question(read, mark, between):
         ("size,cost,note", lambda k, n: f"{k},{n:,}" + "," * (n < 1000)),
         ("size,cost,", lambda k, n: f"{k},{n + 2000:,}"),
         ("size,cost,", lambda k, n: f"{k},{n},25"),
+        ("size,cost,note", lambda k, n: f"{k},{n}," if n < 1000 else f"{k},{n + 100:,}"),
         ("staff,size,cost,note", lambda k, n: f"{n:,},{k},{k},"),
     ],
 )
