@@ -22,7 +22,7 @@ ROUNDING = 1 + 1e-6
 
 def _in_caps(losses: Any, cap: float) -> np.ndarray:
     """The losses as shares of the cap."""
-    values = inputs.column("losses", losses)
+    values = inputs.column("losses", losses.compressed() if np.ma.is_masked(losses) else losses)
     if values.min() < 0 or values.max() > cap * ROUNDING:
         raise InputError(
             f"losses must lie between 0 and cap = {cap:g}, but run from {values.min():g} to "
@@ -74,7 +74,7 @@ def risk_bound(losses: Any, *, cap: float, delta: float = 0.05) -> float:
 
     Args:
         losses: One loss from 0 to ``cap`` for each row. The rows are independent draws, and
-            played no part in training or choosing the predictor.
+            played no part in training or choosing the predictor. Masked ones are left out.
         cap: The largest loss that is possible, fixed before the rows were seen.
         delta: The chance that the bound is wrong. To compare k predictors, give each delta / k.
 

@@ -12,6 +12,7 @@ from nodegen.certificates import description
 from nodegen.certificates.losses import capped_losses, lengths
 from nodegen.certificates.polygons import Polygon
 from nodegen.certificates.results import Bound
+from nodegen.certificates.tubes import Tube
 from nodegen.errors import InputError
 from nodegen.lipschitz import field_bounds
 
@@ -117,7 +118,11 @@ class Ladder:
             "pilot rows": len(self.y) - len(found.judges),
             "mean loss on the others": self.cap * found.mean_loss,
             "nats": found.nats,
-            "blur": self.cap * float(found.deviations.max()),
-            "rounding": self.cap * found.rounding,
         }
+        if isinstance(found.code, Tube):
+            radius = float(found.code.radii.clip(max=1).mean())
+            terms |= {"stairs of the tube": found.code.stairs, "mean radius": self.cap * radius}
+        else:
+            blur = float(found.deviations.max())
+            terms |= {"blur": self.cap * blur, "rounding": self.cap * found.rounding}
         return Bound(name, self.cap * found.bound, delta, terms)

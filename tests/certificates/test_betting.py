@@ -90,3 +90,8 @@ def test_any_container_of_whole_numbers_will_do(form):
 def test_bad_input_is_named(losses, options, cause):
     with pytest.raises(InputError, match=cause):
         risk_bound(losses, **{"cap": 1} | options)
+
+
+def test_masked_losses_are_left_out():
+    losses = np.ma.masked_array(np.tile([1.0, 0, 0], 30), np.tile([False, True, True], 30))
+    assert risk_bound(losses, cap=1) == kl_bound(losses, cap=1) == pytest.approx(1)
