@@ -12,6 +12,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from nodegen import experiments
 from nodegen.training import trainer
+from nodegen.training.architecture import Architecture
+from nodegen.training.graphs import Graphs
+from nodegen.training.integrator import Integrator
 
 RUN = partial(experiments.lipschitz_penalty, [0, 1], 2, 25, device="cpu", workers=1)
 
@@ -69,6 +72,15 @@ def test_a_stacks_graphs_give_the_same_results_share_a_pool_and_end_with_it(run,
     count = len(events) // 2
     assert count >= 4 and events[0] is not None
     assert events == [events[0]] * count + [None] * count
+
+
+def test_no_graph_is_replayed_once_its_workspace_has_been_replaced(events):
+    shape, numbers = Architecture((2, 5, 2)), torch.Generator().manual_seed(0)
+    start, *layers = (torch.randn(1, *size, generator=numbers) for size in ((3, 2), (5, 3), (2, 6)))
+    solve = Integrator(shape, start, graphs=Graphs())
+    for count in (4, 4, 5, 20, 4, 4):
+        expected = Integrator(shape, start)(start, layers, [count])
+        assert torch.equal(solve(start, layers, [count]), expected)
 
 
 def test_a_stack_that_ran_out_of_memory_is_freed_before_its_halves_run(events, monkeypatch):
