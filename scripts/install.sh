@@ -20,7 +20,13 @@ put_back() {
   if [ -e .venv-replaced ]; then mv .venv-replaced .venv; fi
 }
 
-if { .venv/bin/python scripts/check_python.py && .venv/bin/python -m pip --version; } >/dev/null 2>&1; then
+usable() {
+  .venv/bin/python scripts/check_python.py || return
+  # Other tools, such as uv, make environments without pip.
+  .venv/bin/python -m pip --version || .venv/bin/python -m ensurepip
+}
+
+if usable >/dev/null 2>&1; then
   install || stop "pip failed, for the reason above. Try again; .venv is still there."
   exit
 fi

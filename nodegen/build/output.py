@@ -37,6 +37,8 @@ def workspace(out: Path, name: str, *, wait: bool = False) -> Iterator[Path]:
     folder = out / ".nodegen" / name
     lock = FileLock(folder / "lock")
     with _writing(out):
+        if (out / EARLIER).is_file():
+            raise InputError(f"{out / EARLIER} is in the way. Move it, or choose another --out.")
         folder.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire(blocking=wait)
@@ -50,57 +52,15 @@ def workspace(out: Path, name: str, *, wait: bool = False) -> Iterator[Path]:
         lock.release()
 
 
-@contextmanager
-def _staged(partial: Path, content: bytes) -> Iterator[Path]:
-    """``partial``, with all of ``content`` on the disk. Unless it is moved, it is removed."""
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        yield partial
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def write_whole(path: Path, text: str) -> None:
     """Write a file of nodegen's own, so that it is never seen half written."""
-    with _staged(path.with_name(f"{path.name}.partial"), text.encode()) as partial:
-        partial.replace(path)
-
-
-def _unused_name(earlier: Path, stem: str, written: float, suffix: str = "") -> Path:
-    """A free name in ``earlier`` that says when the thing to keep was written."""
-    earlier.mkdir(exist_ok=True)
-    dated = f"{stem}-{time.strftime('%Y-%m-%d-%H%M%S', time.localtime(written))}"
-    names = (f"{dated}{f'-{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
-    return next(earlier / name for name in names if not os.path.lexists(earlier / name))
-
-
-def _keep_file(path: Path, work: Path) -> Path:
-    earlier, content = path.parent / EARLIER, path.read_bytes()
-    # A file's name holds 255 bytes, and the date must fit.
-    stem = os.fsencode(path.stem)[:200].decode(errors="ignore")
-    for kept in sorted(earlier.glob(f"{glob.escape(stem)}-*")):
-        if kept.is_file() and kept.read_bytes() == content:
-            return kept
-    with _staged(work / "old", content) as copy:
-        return copy.replace(_unused_name(earlier, stem, path.stat().st_mtime, path.suffix))
-
-
-def write_keeping(path: Path, text: str) -> Path | None:
-    """Write ``text`` to ``path``, whole or not at all. Returns where a different file was kept.
-
-    Raises InputError if it cannot write. Commands that write to one folder take turns.
-    """
-    content = text.encode(errors="backslashreplace")
-    with workspace(path.parent, "files", wait=True) as work, _writing(path):
-        if path.exists() and path.read_bytes() == content:
-            return None
-        with _staged(work / "new", content) as new:
-            kept = _keep_file(path, work) if path.exists() else None
-            new.replace(path)
-        return kept
+    partial = path.with_name(f"{path.name}.partial")
+    # A typed file name may hold bytes that are no UTF-8.
+    with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
 
 
 @contextmanager
@@ -113,12 +73,48 @@ def _scratch(folder: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def _unused_name(earlier: Path, stem: str, written: float, suffix: str = "") -> Path:
+    """A free name in ``earlier`` that says when the thing to keep was written."""
+    earlier.mkdir(exist_ok=True)
+    dated = f"{stem}-{time.strftime('%Y-%m-%d-%H%M%S', time.localtime(written))}"
+    names = (f"{dated}{f'-{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
+    return next(earlier / name for name in names if not os.path.lexists(earlier / name))
+
+
+def _keep_file(path: Path, stage: Path) -> Path:
+    earlier, content = path.parent / EARLIER, path.read_bytes()
+    # A file's name holds 255 bytes, and the date must fit.
+    stem = os.fsencode(path.stem)[:200].decode(errors="ignore")
+    for kept in sorted(earlier.glob(f"{glob.escape(stem)}-*")):
+        if kept.is_file() and kept.read_bytes() == content:
+            return kept
+    kept = _unused_name(earlier, stem, path.stat().st_mtime, path.suffix)
+    return Path(shutil.move(shutil.copy2(path, stage / "old"), kept))
+
+
+def write_keeping(path: Path, text: str) -> Path | None:
+    """Write ``text`` to ``path``, whole or not at all. Returns where a different file was kept.
+
+    Raises InputError if it cannot write. Commands that write to one folder take turns.
+    """
+    with (
+        workspace(path.parent, "files", wait=True) as work,
+        _writing(path),
+        _scratch(work / "stage") as stage,
+    ):
+        write_whole(new := stage / "new", text)
+        different = path.exists() and path.read_bytes() != new.read_bytes()
+        kept = _keep_file(path, stage) if different else None
+        new.replace(path)
+    return kept
+
+
 def _shelve(folder: Path, ledger: Ledger, earlier: Path, stem: str) -> Path:
     """Move ``folder``, with its ledger, to a new name in ``earlier``."""
     written = max((folder / name).stat().st_mtime for name in ledger.files)
     write_whole(folder / LEDGER, ledger.text())
     label = "-".join(filter(None, [stem, ledger.profile]))
-    return folder.rename(_unused_name(earlier, label, written))
+    return Path(shutil.move(folder, _unused_name(earlier, label, written)))
 
 
 def _holds(kept: Path, old: Ledger, edits: Mapping[str, str]) -> bool:
@@ -170,19 +166,22 @@ def replace_run(
             write_whole(stage / name, text)
         new = Ledger.of(stage, {chapter: result}, profile)
         try:
-            old = check_run(out, files, work)
+            with _writing(out):
+                old = check_run(out, files, work)
+                kept = _keep_files(out, old, new, work, chapter)
+                # An interruption from here on leaves every file listed, for the next run to keep.
+                write_whole(work / "files.json", Ledger(dict.fromkeys([*old.files, *files])).text())
+                for name in files:
+                    (stage / name).replace(out / name)
+                for name in set(old.present(out)) - files.keys():
+                    (out / name).unlink()
+                write_whole(work / "files.json", new.text())
         except InputError as error:
-            # Only now are the names of the CSV files known, and the run may have taken hours.
+            # The run may have taken hours.
+            for name in files.keys() - new.present(stage):
+                write_whole(stage / name, files[name])
             saved = _shelve(stage, new, out / EARLIER, chapter)
             raise InputError(f"{error} This run's files are in {saved}") from None
-        kept = _keep_files(out, old, new, work, chapter)
-        # An interruption from here on leaves every file listed, and to be kept by the next run.
-        write_whole(work / "files.json", Ledger(dict.fromkeys([*old.files, *files])).text())
-        for name in files:
-            (stage / name).replace(out / name)
-        for name in set(old.present(out)) - files.keys():
-            (out / name).unlink()
-        write_whole(work / "files.json", new.text())
     return kept
 
 

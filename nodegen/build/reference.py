@@ -117,6 +117,8 @@ def about_build(
         "System": f"{platform.system()}, {platform.machine()}",
         "Cores": str(loky.cpu_count()),
     }
+    if any(job.values.get("scheduler") for job in jobs):
+        machine["Experiments"] = "On a Dask cluster"
     if repository:
         commit = f"{repository.url}/commit/{repository.commit}"
         machine["Commit"] = f"[{repository.commit[:7]}]({commit})"

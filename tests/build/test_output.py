@@ -1,6 +1,8 @@
 """Replacing a run's files and a site, without running anything."""
 
+import errno
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -145,6 +147,38 @@ def test_a_finished_run_is_saved_even_if_a_file_is_in_its_way(tmp_path):
     assert run.kept() == [{"page": "A", "table": "1"}]
 
 
+def test_a_finished_run_is_saved_even_if_another_program_holds_a_file(tmp_path, monkeypatch):
+    run, replace = Run(tmp_path), Path.replace
+
+    def held(source, target):
+        if target == tmp_path / "table":
+            raise PermissionError(13, "Permission denied")
+        return replace(source, target)
+
+    run.put("a", page="A", table="1")
+    monkeypatch.setattr(Path, "replace", held)
+    with pytest.raises(InputError, match=r"Permission denied.*This run's files are in"):
+        run.put("b", page="B", table="2")
+    assert sorted(sorted(files.values()) for files in run.kept()) == [["1", "A"], ["2", "B"]]
+
+
+def test_earlier_may_be_a_link_to_another_disk(place, monkeypatch):
+    def one_disk(move):
+        def moved(source, target):
+            if "earlier" in Path(target).parts:
+                raise OSError(errno.EXDEV, "Invalid cross-device link")
+            return move(source, target)
+
+        return moved
+
+    monkeypatch.setattr(os, "rename", one_disk(os.rename))
+    monkeypatch.setattr(os, "replace", one_disk(os.replace))
+    place.put("a", page="A")
+    assert read(place.put("b", page="B")) == {"page": "A"}
+    output.write_keeping(place.out / "single", "first")
+    assert output.write_keeping(place.out / "single", "second").read_text() == "first"
+
+
 @pytest.mark.parametrize("failing", ["os.fsync", "shutil.copy2"])
 def test_a_full_disk_leaves_the_old_files_whole(place, monkeypatch, failing):
     def full(*_):
@@ -154,7 +188,9 @@ def test_a_full_disk_leaves_the_old_files_whole(place, monkeypatch, failing):
     with monkeypatch.context() as patch, pytest.raises(InputError, match="No space left"):
         patch.setattr(failing, full)
         place.put("b", page="B", table="2")
-    assert (read(place.folder), place.kept()) == ({"page": "A", "table": "1"}, [])
+    assert read(place.folder) == {"page": "A", "table": "1"}
+    saved = type(place) is Run and failing == "shutil.copy2"
+    assert place.kept() == [{"page": "B", "table": "2"}] * saved
     assert read(place.put("b", page="B")) == {"page": "A", "table": "1"}
 
 
@@ -172,6 +208,12 @@ def test_an_interrupted_swap_puts_the_old_site_back(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         site.put("a", page="new")
     assert read(site.folder) == {"page": "old"}
+
+
+def test_a_file_called_earlier_stops_a_command_before_its_work(tmp_path):
+    write(tmp_path, {"earlier": "mine"})
+    with pytest.raises(InputError, match="earlier is in the way"), output.workspace(tmp_path, "a"):
+        pass
 
 
 def test_one_writer_at_a_time(tmp_path):

@@ -27,10 +27,15 @@ def test_run_keeps_other_parameters_but_not_a_plain_repeat(tiny_book, capsys):
     assert (len(first), Path("_build/demo.csv").read_text()) == (3, "size\n2\n")
 
 
-def test_build_keeps_other_outputs_but_not_other_prose(tiny_book, capsys):
-    for prose in ("Draft.", "Better."):
-        tiny_book.chapter("index", "print(6 * 7000)", text=prose)
-        assert main(["build"]) == 0
+def test_build_keeps_other_outputs_but_not_other_prose(tiny_book, capsys, monkeypatch):
+    # This page shows the run times, and where the chapters ran.
+    tiny_book.real_page("this_build")
+    monkeypatch.setattr("nodegen.cluster.check_scheduler", lambda address: None)
+    for prose, options in {"Draft.": [], "Better.": ["--scheduler", "there"]}.items():
+        tiny_book.chapter("index", "print(6 * 7000)", text=prose, parameters="scheduler = ''")
+        assert main(["build", *options]) == 0
+        about = Path("_build/html/this_build.html").read_text("utf-8")
+        assert ("On a Dask cluster" in about) == bool(options)
     assert not Path("_build/earlier").exists()
     tiny_book.chapter("index", "print(6 * 8000)")
     assert main(["build", "--profile", "quick"]) == 0

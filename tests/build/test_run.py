@@ -126,6 +126,13 @@ def test_a_chapters_notices_and_warnings_reach_the_terminal(tiny_book, capsys):
     assert shown.startswith("About 00:")
 
 
+def test_a_file_name_that_is_no_utf8_reaches_the_saved_notebook(tiny_book):
+    tiny_book.chapter("index", parameters="file = ''")
+    assert main(["run", "index", "-p", "file", "caf\udce9.csv"]) == 0
+    saved = nbformat.read("_build/index.ipynb", 4).metadata.papermill.parameters
+    assert saved.file == "caf\udce9.csv"
+
+
 def test_a_worker_that_was_killed_is_one_line(tiny_book, capsys):
     tiny_book.chapter("index", "from nodegen.errors import BuildError\nraise BuildError('Killed.')")
     assert main(["run", "index"]) == 1

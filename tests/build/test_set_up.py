@@ -109,6 +109,18 @@ def test_a_working_environment_survives_a_failed_update(make):
     assert Path(".venv/mine").exists()
 
 
+def test_a_working_environment_without_pip_is_given_one(make):
+    assert make() == []
+    Path(".venv/installed").rename(".venv/mine")
+    Path("pip.py").rename("later.py")
+    Path("pip.py").write_text("raise SystemExit('No module named pip')")
+    Path("ensurepip.py").write_text(
+        "import os\nif __name__ == '__main__': os.replace('later.py', 'pip.py')"
+    )
+    assert make() == []
+    assert Path(".venv/mine").exists()
+
+
 @pytest.mark.parametrize("python", ["/bin/false", "/a/python/that/was/removed"])
 def test_a_broken_environment_is_replaced_once_its_successor_is_whole(make, python):
     Path(".venv/bin").mkdir(parents=True)
