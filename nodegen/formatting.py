@@ -1,7 +1,7 @@
-"""Numbers as text. A bound is rounded up, so that what is shown is still a bound."""
+"""Numbers as text. A bound is rounded outwards, so that what is shown is still a bound."""
 
 import math
-from decimal import ROUND_CEILING, Context
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from numbers import Integral
 
 
@@ -22,11 +22,26 @@ def number(value: float, digits: int = 3) -> str:
     return f"{mantissa.replace('-', '−')}×10{power}"
 
 
+def _rounded(value: float, digits: int, direction: str) -> float:
+    # Through repr, so that 0.1 stays 0.1, though the float is a shade larger.
+    return float(Context(digits, direction).create_decimal(repr(float(value))))
+
+
 def rounded_up(value: float, digits: int = 3) -> float:
     """The least number of ``digits`` significant digits that is not below ``value``."""
-    return float(Context(digits, ROUND_CEILING).create_decimal(repr(float(value))))
+    return _rounded(value, digits, ROUND_CEILING)
+
+
+def rounded_down(value: float, digits: int = 3) -> float:
+    """The greatest number of ``digits`` significant digits that is not above ``value``."""
+    return _rounded(value, digits, ROUND_FLOOR)
 
 
 def upper_bound(value: float, digits: int = 3) -> str:
-    """``value`` for a sentence, as ``number`` writes it, but rounded up. Use it for every bound."""
+    """``value`` as ``number`` writes it, but rounded up. Use it for every upper bound."""
     return number(rounded_up(value, digits), digits)
+
+
+def lower_bound(value: float, digits: int = 3) -> str:
+    """``value`` as ``number`` writes it, but rounded down. Use it for every lower bound."""
+    return number(rounded_down(value, digits), digits)

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from nodegen.display import COLOURS, figure, panel, upper_bound
+from nodegen.display import COLOURS, figure, panel, rounded_up, upper_bound
 from nodegen.errors import InputError
-from nodegen.formatting import rounded_up
 
 #: Each bound's colour and marker.
 STYLES = {

@@ -11,7 +11,7 @@ from nodegen.display.parameters import use_parameters
 from nodegen.display.progress import Progress
 from nodegen.display.sliders import slider
 from nodegen.display.text import as_text, download, say, table
-from nodegen.formatting import number, upper_bound
+from nodegen.formatting import lower_bound, number, rounded_down, rounded_up, upper_bound
 
 __all__ = [
     "COLOURS",
@@ -22,8 +22,11 @@ __all__ = [
     "claim",
     "download",
     "figure",
+    "lower_bound",
     "number",
     "panel",
+    "rounded_down",
+    "rounded_up",
     "say",
     "slider",
     "table",

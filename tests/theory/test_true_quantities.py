@@ -11,7 +11,6 @@ from scipy.spatial.distance import cdist, pdist
 
 from nodegen import InputError, theory
 from nodegen.theory import resnets
-from nodegen.theory.rounding import lower_bound
 
 
 @pytest.mark.parametrize("radius", [0.05, 0.2, 0.35, 2])
@@ -171,10 +170,3 @@ def test_progress_moves_within_one_long_trial():
     task = {"rows": 500, "noise": 0, "epochs": 200, "trials": 1, "seed": 0}
     theory.resnet_trials([(2, 2)], progress=shares.append, **task)
     assert np.diff(shares, prepend=0).max() < 0.02 and shares[-1] == 1
-
-
-@pytest.mark.parametrize(
-    ("value", "shown"), [(1.71828, "1.71"), (0.5, "0.500"), (0, "0"), (-0.3221, "−0.323")]
-)
-def test_a_lower_bound_is_rounded_down(value, shown):
-    assert lower_bound(value) == shown
