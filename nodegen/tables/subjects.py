@@ -190,7 +190,9 @@ class _Search:
         labels = _filled(np.r_[clusters, -1][nearest])
         codes = self.seen(labels)
         tight = all(self.fixes(codes, column) for column in self.measured.values())
-        if tight and means_are_rough(codes, self.x, self.y, CLUMPED_ALARM):
+        # Rows with equal inputs would agree in any cluster, so one of each speaks.
+        once = np.sort(np.unique(self.seen(self.same_inputs), return_index=True)[1])
+        if tight and means_are_rough(codes[once], self.x[once], self.y[once], CLUMPED_ALARM):
             yield Subjects(labels, "nearly the same inputs")
 
     def by_equal_inputs(self) -> Iterator[Subjects]:
