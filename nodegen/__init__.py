@@ -5,6 +5,7 @@ from nodegen.lazy import loader
 _PACKAGES = ("bounds", "certificates", "circle", "display", "experiments", "meanfield", "tables")
 _HOMES = {
     **{name: name for name in _PACKAGES},
+    "BuildError": "errors",
     "InputError": "errors",
     "solution_bound": "bounds",
     "UnsupportedField": "lipschitz",
