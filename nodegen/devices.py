@@ -44,8 +44,9 @@ def _first_sentence(message: object) -> str:
 
 
 def ignore_driver_warning() -> None:
-    """With an old driver, torch warns at its first gradient, even if that is on the CPU."""
-    warnings.filterwarnings("ignore", "CUDA initialization", UserWarning)
+    """Even on the CPU, torch's gradients warn of an old driver, and its Adam of an old card."""
+    words = r"\s*(CUDA initialization|Found GPU|.* with CUDA capability)"
+    warnings.filterwarnings("ignore", words, UserWarning)
 
 
 def choose_device(name: str = "auto") -> "torch.device":

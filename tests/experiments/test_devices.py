@@ -93,3 +93,18 @@ def test_a_chapter_ignores_the_drivers_warning_and_keeps_to_a_quota(monkeypatch)
     warnings.warn(f"CUDA initialization: {OLD_DRIVER}", stacklevel=1)
     with pytest.raises(UserWarning):
         warnings.warn("Something else.", stacklevel=1)
+
+
+@pytest.mark.parametrize("torchs_check", ["_check_capability", "_check_cubins"])
+def test_a_chapter_ignores_torchs_own_words_on_an_old_card(monkeypatch, torchs_check):
+    """torch runs these when it starts CUDA, as ``torch.optim.Adam`` does even for CPU weights."""
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_80"])
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda index: (6, 1))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda index: "GeForce GTX 1080")
+    with pytest.raises(UserWarning, match="GTX 1080"):
+        getattr(torch.cuda, torchs_check)()
+    monkeypatch.setattr(settings, "of_chapter", lambda name: settings.Settings({}))
+    display.use_parameters("demo", {})
+    getattr(torch.cuda, torchs_check)()
