@@ -142,7 +142,10 @@ def test_a_script_needs_no_main_guard(tmp_path, fork):
 )
 def test_busy_workers_end_with_their_parent(stop, fork):
     program = (
-        "import nodegen.cluster\n"
+        "import nodegen.cluster, signal\n"
+        # Under nohup, or in the background of a script, these would be inherited as ignored.
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         + ("" if fork else "nodegen.cluster._can_fork = lambda: False\n")
         + "nodegen.experiments.width([300], 2, 100_000, device='cpu', progress=print)"
     )
