@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
+import pandas as pd
 
 from nodegen.errors import InputError
 
@@ -40,11 +41,8 @@ def is_empty(cell: str) -> bool:
 
 def empty_among(cells: Sequence[str]) -> set[str]:
     """The distinct cells that are empty."""
-    # An empty cell ends in no digit, and looking at the cells' ends alone is much quicker.
-    text = np.frombuffer("\0".join(["", *cells, ""]).encode(errors="replace"), np.uint8)
-    ends = text[:-1][text[1:] == 0]
-    others = ((ends < ord("0")) | (ends > ord("9"))).tolist()
-    return set(filter(is_empty, set(compress(cells, others) if len(ends) == len(cells) else cells)))
+    # An empty cell ends in no digit, which is much quicker to see.
+    return set(filter(is_empty, {cell for cell in cells if not cell[-1:].isdigit()}))
 
 
 def is_number(cell: str) -> bool:
@@ -98,6 +96,13 @@ class Column:
         return replace(
             self, cells=list(compress(self.cells, rows.tolist())), lines=self.lines[rows]
         )
+
+    def texts(self) -> pd.Series:
+        return pd.Series(self.cells, dtype=object)
+
+    def floats(self) -> np.ndarray:
+        """The cells as Python spells numbers, with NaN for the others."""
+        return pd.to_numeric(self.texts(), errors="coerce").to_numpy(float)
 
     def is_mostly_numbers(self) -> bool:
         sample = [c for c in self.cells[:: len(self.cells) // 200 + 1] if not is_empty(c)]

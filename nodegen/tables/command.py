@@ -1,7 +1,6 @@
 """The command ``nodegen certify``. Heavy imports wait until the input is known to be good."""
 
 import argparse
-import csv
 import json
 import sys
 import tempfile
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nodegen.errors import InputError
-from nodegen.settings.rules import SEED
+from nodegen.settings.rules import SEED, split_at_commas
 from nodegen.tables import options
 from nodegen.tables.options import DELTA, LOSS_CAP
 
@@ -17,13 +16,7 @@ from nodegen.tables.options import DELTA, LOSS_CAP
 LONGEST_STEM = 180
 
 
-def _names(text: str) -> list[str]:
-    """Names between commas. As in a CSV file, quotes keep a comma inside a name."""
-    (names,) = csv.reader([" ".join(text.splitlines())], skipinitialspace=True)
-    return [name for name in names if name.strip()]
-
-
-LISTED: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "COLUMN,..."}
+LISTED: dict[str, Any] = {"type": split_at_commas, "action": "extend", "metavar": "COLUMN,..."}
 #: The options that settle how a file is read, under their names in ``read_table``.
 READING: dict[str, dict[str, Any]] = {
     "missing": {"action": "append", "metavar": "VALUE", "help": "a code for a missing value"},

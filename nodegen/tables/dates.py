@@ -44,8 +44,7 @@ def spaced(date: str) -> str:
 def parsed(texts: pd.Series, pattern: str) -> pd.Series:
     """Dates in UTC, with NaT for a text that does not fit ``pattern``."""
     # Pandas reads these two words as dates under any pattern.
-    if (words := (texts == "now") | (texts == "today")).any():
-        texts = texts.mask(words, "")
+    texts = texts.mask((texts == "now") | (texts == "today"), "")
     return pd.to_datetime(texts, format=pattern, errors="coerce", utc=True).dt.tz_localize(None)
 
 

@@ -1,11 +1,10 @@
 """Collect the wanted columns of a file or a DataFrame, and a digest of the other columns."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import chain
 from operator import itemgetter
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,9 +17,9 @@ from nodegen.tables.frames import column_texts, named_columns
 from nodegen.tables.layout import find_layout, refuse_times_across
 from nodegen.tables.names import Places, find_places, shown_names, with_times_apart, words
 from nodegen.tables.options import MOST_ROWS, Answers, Wanted
-from nodegen.tables.records import numbered
+from nodegen.tables.records import numbered, split
 from nodegen.tables.rows import Sorter
-from nodegen.tables.sources import read_source
+from nodegen.tables.sources import SAVE_AS, read_source
 from nodegen.tables.spills import check_spills
 
 #: Unused columns are all searched for subjects if they have this many cells at most.
@@ -30,25 +29,65 @@ MOST_CELLS, MOST_COLUMNS = 10_000_000, 200
 FRACTION = re.compile(r"[-+]?[0-9]*[.,][0-9]*[1-9][0-9]*(?:[eE][-+]?[0-9]+)?")
 FRAME_ROWS_AT_ONCE = 50_000
 
+#: The lines of some rows, and a function that gives their cells in the column at a place.
+Part = tuple[Sequence[int], Callable[[int], Iterable[str]]]
 
-@dataclass
+
 class Gathered:
     """The rows of a table that are still in use."""
 
-    source: str
-    delimiter: str
-    #: The names as the header has them.
-    names: list[str]
-    places: Places
-    ledger: Ledger
-    lines: np.ndarray
-    columns: dict[int, Column]
-    #: For some unused columns, by name, a hash of each cell. It is 0 for an empty one.
-    hashes: dict[str, np.ndarray]
-    #: The cells that say "total" or the like, by line, each with its place.
-    labels: dict[int, tuple[int, str]]
-    #: The wanted columns that have been read as numbers, by place.
-    numbers: dict[int, np.ndarray]
+    def __init__(
+        self, source: str, delimiter: str, names: list[str], places: Places, ledger: Ledger
+    ) -> None:
+        self.source, self.delimiter, self.ledger = source, delimiter, ledger
+        #: The names as the header has them.
+        self.names, self.places = names, places
+        self.lines = np.empty(0, np.int32)
+        self.columns: dict[int, Column] = {}
+        #: For some unused columns, by name, a hash of each cell. It is 0 for an empty one.
+        self.hashes: dict[str, np.ndarray] = {}
+        #: The cells that say "total" or the like, by line, each with its place.
+        self.labels: dict[int, tuple[int, str]] = {}
+        #: The wanted columns that have been read as numbers, by place.
+        self.numbers: dict[int, np.ndarray] = {}
+
+    def _searched(self, sample: list[list[str]]) -> list[int]:
+        """The unused columns that are searched for subjects."""
+        unused = sorted(set(range(len(self.names))) - set(self.places.columns))
+        if len(unused) * self.ledger.total_lines <= FEW_CELLS and len(unused) <= MOST_COLUMNS:
+            return unused
+        searched = [
+            place
+            for place in unused
+            if not any(FRACTION.fullmatch(row[place]) for row in sample if place < len(row))
+        ][: min(MOST_COLUMNS, MOST_CELLS // max(self.ledger.total_lines, 1))]
+        if others := len(unused) - len(searched):
+            self.ledger.notes.append(
+                f"The table is large, so {counted(others, 'unused column')} went "
+                "unsearched for repeated subjects."
+            )
+        return searched
+
+    def fill(self, parts: Iterable[Part], sample: list[list[str]]) -> None:
+        wanted: dict[int, list[Sequence[str]]] = {place: [] for place in self.places.columns}
+        hashes = {place: [np.empty(0, np.uint64)] for place in self._searched(sample)}
+        all_lines = [self.lines]
+        for lines, cells_at in parts:
+            all_lines.append(np.fromiter(lines, np.int32))
+            for place in (*hashes, *wanted):
+                cells = tuple(cells_at(place))
+                if place in wanted:
+                    wanted[place].append(cells)
+                else:
+                    hashes[place].append(_hashed(cells))
+                if place not in self.places.values:
+                    self.labels |= {lines[at]: (place, cells[at]) for at in totals.labelled(cells)}
+        shown, self.lines = shown_names(self.names), np.concatenate(all_lines)
+        self.hashes = {shown[place]: np.concatenate(each) for place, each in hashes.items()}
+        self.columns = {
+            place: Column(shown[place], place, list(chain(*each)), self.lines, self.ledger.unit)
+            for place, each in wanted.items()
+        }
 
     def leave_out(self, rows: np.ndarray, fate: str) -> None:
         if rows.any():
@@ -77,66 +116,15 @@ def _hashed(cells: Sequence[str]) -> np.ndarray:
     return hashes
 
 
-class _Collector:
-    def __init__(
-        self, names: list[str], places: Places, sample: list[list[str]], ledger: Ledger
-    ) -> None:
-        self.names, self.places, self.ledger = names, places, ledger
-        unused = sorted(set(range(len(names))) - set(places.columns))
-        others = unused
-        if len(unused) * ledger.total_lines > FEW_CELLS or len(unused) > MOST_COLUMNS:
-            others = [
-                place
-                for place in unused
-                if not any(FRACTION.fullmatch(row[place]) for row in sample if place < len(row))
-            ][: min(MOST_COLUMNS, MOST_CELLS // ledger.total_lines)]
-            if unsearched := len(unused) - len(others):
-                ledger.notes.append(
-                    f"The table is large, so {counted(unsearched, 'unused column')} went "
-                    "unsearched for repeated subjects."
-                )
-        self.cells: dict[int, list[tuple[str, ...]]] = {place: [] for place in places.columns}
-        self.hashes = {place: [np.empty(0, np.uint64)] for place in others}
-        self.lines = [np.empty(0, np.int32)]
-        self.labels: dict[int, tuple[int, str]] = {}
-
-    def add(self, lines: Sequence[int], cells_at: Callable[[int], Sequence[str]]) -> None:
-        self.lines.append(np.fromiter(lines, np.int32))
-        for place in (*self.hashes, *self.cells):
-            cells = tuple(cells_at(place))
-            if place in self.cells:
-                self.cells[place].append(cells)
-            else:
-                self.hashes[place].append(_hashed(cells))
-            if place not in self.places.values:
-                self.labels |= {lines[row]: (place, cells[row]) for row in totals.labelled(cells)}
-
-    def gathered(self, source: str, delimiter: str) -> Gathered:
-        shown, lines, unit = shown_names(self.names), np.concatenate(self.lines), self.ledger.unit
-        columns = {
-            place: Column(shown[place], place, list(chain.from_iterable(parts)), lines, unit)
-            for place, parts in self.cells.items()
-        }
-        hashes = {shown[place]: np.concatenate(parts) for place, parts in self.hashes.items()}
-        return Gathered(
-            source=source,
-            delimiter=delimiter,
-            names=self.names,
-            places=self.places,
-            ledger=self.ledger,
-            lines=lines,
-            columns=columns,
-            hashes=hashes,
-            labels=self.labels,
-            numbers={},
-        )
+def _cells_in(rows: list[list[str]], place: int) -> Iterable[str]:
+    return map(str.strip, map(itemgetter(place), rows))
 
 
-def _cells_of(rows: list[list[str]]) -> Callable[[int], Sequence[str]]:
-    return lambda place: tuple(map(str.strip, map(itemgetter(place), rows)))
+def _cells_among(columns: list[pd.Series], rows: np.ndarray, place: int) -> Iterable[str]:
+    return column_texts(columns[place].iloc[rows])
 
 
-def from_file(file: str | Path, wanted: Wanted, answers: Answers) -> Gathered:
+def from_file(file: str, wanted: Wanted, answers: Answers) -> Gathered:
     source = read_source(file, answers.sheet, words(wanted))
     layout = find_layout(source, wanted, answers)
     delimiter = layout.head.delimiter
@@ -144,21 +132,17 @@ def from_file(file: str | Path, wanted: Wanted, answers: Answers) -> Gathered:
     if source.sheet:
         ledger.notes.append(f"The table is the sheet {source.sheet!r}.")
     if source.is_windows_1252:
-        ledger.notes.append("The file is not in UTF-8, and was read as Windows-1252.")
+        ledger.notes.append(f"The file was read as Windows-1252. {SAVE_AS} if letters look wrong.")
     if not layout.header:
         ledger.notes.append("No header names the columns, so they are called by their positions.")
     sorter = Sorter(layout, answers, ledger)
-    collector = _Collector(layout.names, layout.places, layout.head.body, ledger)
-    for lines, rows in sorter.read(source):
-        collector.add(lines, _cells_of(rows))
+    table = Gathered(source.name, delimiter, layout.names, layout.places, ledger)
+    sorted_rows = sorter.rows(split(source.open(), delimiter, answers.quotes))
+    table.fill(((at, partial(_cells_in, rows)) for at, rows in sorted_rows), layout.head.body)
     if delimiter == "," and answers.separator == "auto" and not source.sheet:
         check_spills(numbered(source.open(), delimiter, answers.quotes), sorter.shapes, layout)
     sorter.finish()
-    return collector.gathered(source.name, delimiter)
-
-
-def _cells_among(columns: list[pd.Series], rows: np.ndarray) -> Callable[[int], Sequence[str]]:
-    return lambda place: column_texts(columns[place].iloc[rows])
+    return table
 
 
 def from_frame(frame: pd.DataFrame, wanted: Wanted, answers: Answers) -> Gathered:
@@ -169,11 +153,11 @@ def from_frame(frame: pd.DataFrame, wanted: Wanted, answers: Answers) -> Gathere
     sample = list(map(list, zip(*(column_texts(c.iloc[:20]) for c in columns), strict=True)))
     refuse_times_across(names, wanted, sample)
     ledger = Ledger(len(frame), "row")
-    collector = _Collector(names, find_places(wanted, names), sample, ledger)
+    table = Gathered("DataFrame", ",", names, find_places(wanted, names), ledger)
     skipped = np.zeros(len(frame), bool)
     for span in answers.skip_lines:
         skipped[span.start - 1 : span.stop - 1] = True
     ledger.add("skipped", np.flatnonzero(skipped) + 1)
-    for rows in np.array_split(np.flatnonzero(~skipped), len(frame) // FRAME_ROWS_AT_ONCE + 1):
-        collector.add((rows + 1).tolist(), _cells_among(columns, rows))
-    return collector.gathered("DataFrame", ",")
+    parts = np.array_split(np.flatnonzero(~skipped), len(frame) // FRAME_ROWS_AT_ONCE + 1)
+    table.fill((((at + 1).tolist(), partial(_cells_among, columns, at)) for at in parts), sample)
+    return table

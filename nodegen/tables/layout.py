@@ -2,14 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from itertools import islice
 
 from nodegen.errors import InputError
 from nodegen.tables.cells import is_datum, is_empty, key
-from nodegen.tables.head import Head, Record, is_comment, times_across
+from nodegen.tables.head import HEADER_LINES, Head, Record, is_comment, times_across
 from nodegen.tables.names import POSITION, Places, find_places, named, with_times_apart, words
-from nodegen.tables.options import SEPARATORS, Answers, Wanted
-from nodegen.tables.sources import HEAD_LINES, SAVE_AS, Source
+from nodegen.tables.options import HEAD_LINES, SEPARATORS, Answers, Wanted
+from nodegen.tables.sources import SAVE_AS, Source
 
 HEAD_CHARACTERS = 5_000_000
 MOST_UNIT_ROWS = 4
@@ -28,11 +27,6 @@ class Layout:
     #: The lines above this one are the header and titles.
     first_line: int
     places: Places
-
-
-def _head_lines(source: Source) -> list[str]:
-    text = source.open().read(HEAD_CHARACTERS)
-    return [f"{line}\n" for line in islice(text.split("\n", HEAD_LINES)[:-1], HEAD_LINES)]
 
 
 def _named_header(heads: list[Head], keys: set[str]) -> tuple[Head, Record] | None:
@@ -113,11 +107,15 @@ def _check_first_row(head: Head, row: Record, wanted: Wanted) -> Record | None:
         return row
     counts = any(cells == list(map(str, range(at, at + len(cells)))) for at in (0, 1))
     if has_all or (counts and len(cells) > 2):
-        raise InputError(
-            f"Line {row.line} holds numbers that may be the columns' names. "
-            f"Add --header {row.line} if they are, or --header 0 if they are data."
-        )
+        raise _names_or_data(row)
     return None
+
+
+def _names_or_data(row: Record) -> InputError:
+    return InputError(
+        f"Line {row.line} holds numbers that may be the columns' names. "
+        f"Add --header {row.line} if they are, or --header 0 if they are data."
+    )
 
 
 def _header(heads: list[Head], lines: list[str], wanted: Wanted) -> tuple[Head, Record | None]:
@@ -140,6 +138,9 @@ def _header(heads: list[Head], lines: list[str], wanted: Wanted) -> tuple[Head, 
     if header is None and head.first_row and not keys:
         return head, _check_first_row(head, head.first_row, wanted)
     if header:
+        starts_as_a_row = any(head.holds_data[:1]) and is_datum(header.cells[0])
+        if starts_as_a_row and not keys and not set(wanted.columns) <= set(header.cells):
+            raise _names_or_data(header)
         width = len(head.names(header))
         above = [
             row.line
@@ -184,7 +185,8 @@ def refuse_times_across(names: list[str], wanted: Wanted, rows: list[list[str]])
 
 
 def find_layout(source: Source, wanted: Wanted, answers: Answers) -> Layout:
-    lines = _head_lines(source)
+    start = source.open().read(HEAD_CHARACTERS)
+    lines = [f"{line}\n" for line in start.split("\n", HEAD_LINES)[:-1]]
     text = "".join(lines)
     separator = "comma" if source.sheet else answers.separator
     delimiters = [d for name, d in SEPARATORS.items() if separator in ("auto", name)]
@@ -208,6 +210,10 @@ def find_layout(source: Source, wanted: Wanted, answers: Answers) -> Layout:
             first_line = min(row.line for row in head.rows if len(row.cells) == head.width)
             first_line = min(first_line, head.first_row.line)
         if not all(POSITION.fullmatch(name) or named(name, names) for name in wanted.columns):
+            if quoted := [r.line for r in head.records[:HEADER_LINES] if "\n" in r.cells[0]]:
+                raise InputError(
+                    f"Line {quoted[0]} opens a quote that may hide the header. Add --quotes stray."
+                )
             raise InputError(
                 f"The file has no header with a name for each column. {BY_POSITION}: "
                 f"line {first_line} holds {_numbered(head.first_row)}."

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from nodegen.errors import InputError
 from nodegen.tables.account import counted, listed
 from nodegen.tables.cells import Column, empty_among, is_number, key, shortened
 from nodegen.tables.gathering import Gathered
@@ -18,7 +19,7 @@ USUAL_CODE = re.compile(
     r"-9(?:\.9)?|-0\.99+|-?(?:9{2,}(?:\.9+)?|9\.99+|9+[78]|8{3,}|7{3,}|3276[78]|65535)"
 )
 PLACEHOLDER_DATE = re.compile(
-    r"(?:0001|1753|1900|1904|1970)-01-01|1899-12-3[01]|2[0-9]99-12-31|9\d{3}-.*"
+    r"(?:0001|1753|1900|1904|1970)-01-01|1899-12-3[01]|2099-12-31|(?:2[1-9]|[3-9]\d)\d\d-"
 )
 
 
@@ -54,6 +55,12 @@ def _leave_out(table: Gathered, found: dict[int, np.ndarray], fate: str, what: s
 
 def leave_out_empty(table: Gathered, answers: Answers) -> str:
     """Leave out rows with an empty cell or a stated code. Returns the emptiest column's name."""
+    for code in [*answers.missing, *answers.not_missing]:
+        is_whole = all(_codes([code], c, table) == [code.strip()] for c in table.columns.values())
+        if is_whole and re.match(r"\w.*=", code):
+            raise InputError(
+                f"{code!r} names no column in use. Write COLUMN=VALUE, or VALUE alone."
+            )
     found = {}
     for place, column in table.columns.items():
         empty = empty_among(column.cells) - set(_codes(answers.not_missing, column, table))
@@ -83,7 +90,7 @@ def _is_usual(value: float) -> bool:
 
 
 def _suspects(numbers: np.ndarray) -> Iterator[tuple[float, bool]]:
-    """The values that stand apart as codes do, each with whether it is also spelled like one.
+    """The values that stand apart as codes do, each with whether it is worth a question.
 
     Zero is never one, and nor is a floor or a cap that the other values run up to.
     """
@@ -111,23 +118,18 @@ def _suspects(numbers: np.ndarray) -> Iterator[tuple[float, bool]]:
         if only_negative or (gap > (1 if is_round else 2) * rest and (is_round or counts[low] > 1)):
             yield lowest, True
     if counts[high] > 1 and values[high] - values[high - 1] > 5 / 6 * spread and values[high]:
-        yield values[high], False
+        yield values[high], high - low > 10
     # A code can also lie among the data, where only its count gives it away.
     for at in np.flatnonzero(counts >= max(5, 5 * np.quantile(counts, 0.9)))[:100]:
         if low < at < high and (values[at] <= -99 or values[at] >= 999) and _is_usual(values[at]):
             yield values[at], True
 
 
-def _options(table: Gathered, column: Column, code: str, is_shared: bool) -> tuple[str, str]:
-    applies = code in _codes([code], column, table) and not is_shared
-    value = code if applies else f"{column.name}={code}"
-    return typed("--missing", value), typed("--not-missing", value)
-
-
 def _raise_or_note(table: Gathered, place: int, rows: np.ndarray, ask: bool, shared: bool) -> None:
     column, row = table.columns[place], int(rows.argmax())
     code = column.cells[row]
-    missing, real = _options(table, column, code, shared)
+    value = code if _codes([code], column, table) and not shared else f"{column.name}={code}"
+    missing, real = typed("--missing", value), typed("--not-missing", value)
     share = f"{rows.sum():,} of {len(rows):,} rows"
     if ask:
         raise column.complaint(

@@ -74,10 +74,8 @@ def place_of(name: str, names: list[str], names_win: bool = False) -> int:
             f"{name!r} is the name of column {places[0] + 1}, and the position of another. "
             f"Write name:{name.strip()} or position:{name.strip()}."
         )
-    if places:
-        return places[0]
-    if position is not None:
-        return position
+    if (place := places[0] if places else position) is not None:
+        return place
     if match := POSITION.fullmatch(name):
         raise InputError(f"There is no column {match[2]}. Positions run from 1 to {len(names)}.")
     shown = [other if other.isprintable() else repr(other) for other in names if other]

@@ -12,6 +12,8 @@ from nodegen.settings.rules import Number, Several, Text
 
 MOST_BYTES = 200_000_000
 MOST_ROWS = 2_000_000
+#: The header must be among this many first lines.
+HEAD_LINES = 500
 MOST_INPUTS = 200
 MOST_VALUES = 20
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
@@ -77,11 +79,14 @@ def texts(given: Any) -> list[Any]:
 
 
 def checked_columns(time: Any, inputs: Any, values: Any, group: Any) -> Wanted:
+    def names(role: str, rule: Several, given: Any) -> Any:
+        return rule.checked(role, [name for name in texts(given) if str(name).strip()])
+
     wanted = Wanted(
-        TIME.checked("time", texts(time)),
-        INPUTS.checked("inputs", texts(inputs)),
-        VALUES.checked("values", texts(values)),
-        Several(Text(), 0, 1).checked("group", texts(group)),
+        names("time", TIME, time),
+        names("inputs", INPUTS, inputs),
+        names("values", VALUES, values),
+        names("group", Several(Text(), 0, 1), group),
     )
     if bool(wanted.time) == bool(wanted.inputs):
         raise InputError("Give either a time column, for a curve, or input columns, for a map.")

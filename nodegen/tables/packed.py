@@ -6,14 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nodegen.tables.cells import Column
-from nodegen.tables.dates import (
-    UNREADABLE,
-    Candidate,
-    DateFormat,
-    ambiguous,
-    first_gap,
-    is_even,
-)
+from nodegen.tables.dates import UNREADABLE, Candidate, DateFormat, ambiguous, first_gap, is_even
 
 #: These start with a whole year, and need no question. The key is the count of digits.
 CERTAIN = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -28,8 +21,10 @@ POSSIBLE = {
     r"(18|19|20)\d\d\.(0?[1-9]|1[0-2])": {"%Y.%m": ""},
     r"\d\d?\.(19|20)\d\d": {"%m.%Y": ""},
     r"[0-3]\d\.[01]\d": {"%d.%m": "dm"},
-    r"[0-2]\d[0-5]\d": {"%H%M": ""},
+    r"\d{1,4}": {"%H%M": ""},
+    r"\d\d?\.[0-5]\d": {"%H.%M": ""},
 }
+PADDED = re.compile(r"0\d")
 ROWS_TRIED_FIRST = 100
 
 
@@ -41,16 +36,28 @@ def _fits(format: DateFormat, column: Column) -> Candidate | None:
     return fitted, dates
 
 
+def _breaks(times: np.ndarray | pd.Series) -> int:
+    """How many steps between the distinct times are longer than the shortest."""
+    steps = np.diff(np.unique(times)).astype(float)
+    return int((steps > 1.15 * steps.min(initial=np.inf)).sum())
+
+
 def _possible(column: Column, values: np.ndarray) -> list[Candidate]:
-    formats = []
-    for shape, patterns in POSSIBLE.items():
-        if all(map(re.compile(rf"(?:{shape})(?:\.0)?").fullmatch, column.cells)):
-            formats += [DateFormat(pattern, order) for pattern, order in patterns.items()]
-    if formats and not any(cell.startswith("0") for cell in column.cells):
-        # Such short numbers are years, a spreadsheet's days or measurements, unless padded.
-        short = {"%H%M", "%d.%m", *(POSSIBLE[r"\d{5,6}"] if values.max() < 100_000 else ())}
-        formats = [format for format in formats if format.pattern not in short]
-    return [found for format in formats if (found := _fits(format, column))]
+    readings = [
+        found
+        for shape, patterns in POSSIBLE.items()
+        if all(map(re.compile(rf"(?:{shape})(?:\.0)?").fullmatch, column.cells))
+        for pattern, order in patterns.items()
+        if (found := _fits(DateFormat(pattern, order), column))
+    ]
+    if not readings or values.max() >= 100_000 or any(map(PADDED.match, column.cells)):
+        return readings
+    # Short numbers are years, days or measurements, unless they run more evenly as times.
+    return [
+        (format, dates)
+        for format, dates in readings
+        if "%Y" in format.pattern or _breaks(dates) + 1 < _breaks(values)
+    ]
 
 
 def _certain(column: Column, values: np.ndarray) -> Candidate | None:
@@ -58,10 +65,10 @@ def _certain(column: Column, values: np.ndarray) -> Candidate | None:
     digits = len(f"{typical:.0f}")
     if digits not in CERTAIN or not 1700 <= typical // 10 ** (digits - 4) < 2200:
         return None
-    if (values % 1).any():
+    if (values % 1).any() or abs(values).max() > 2**53:
         return None
     format = DateFormat(CERTAIN[digits], "ym" if digits == 6 else "any")
-    dates = format.parse(pd.Series([f"{value:.0f}" for value in values.tolist()], dtype=object))
+    dates = format.parse(pd.Series(values.astype(np.int64).astype(str), dtype=object))
     # Ten digits may be Unix seconds, of which many are valid as dates.
     if dates.hasnans and digits != 10 and dates.notna().mean() > 0.9:
         problem = f"{UNREADABLE} For plain numbers, add --time-format number."

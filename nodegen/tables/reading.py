@@ -17,13 +17,10 @@ from nodegen.tables.cells import Column, shortened
 from nodegen.tables.gathering import Gathered, from_file, from_frame
 from nodegen.tables.names import place_of
 from nodegen.tables.numbers import check_size, read_numbers, stripped
-from nodegen.tables.options import CELLS, Answers, texts
-from nodegen.tables.sources import HEAD_LINES
+from nodegen.tables.options import CELLS, HEAD_LINES, Answers, texts
 from nodegen.tables.table import Table
 from nodegen.tables.times import Times, how_read, read_times
 from nodegen.tables.totals import leave_out_totals, leave_out_unusable
-
-__all__ = ["Table", "read_table"]
 
 FEWEST_ROWS = 20
 
@@ -131,7 +128,7 @@ def _check_count(rows: Gathered, emptiest: str) -> None:
 def _keep_usable(rows: Gathered, answers: Answers) -> dict[int, tuple[str, ...]]:
     """Read the numbers, and leave out the rows that are no data. Returns the categories' levels."""
     places = rows.places
-    stated = [place_of(name, rows.names, names_win=True) for name in answers.categories]
+    stated = [place_of(name, rows.names, names_win=True) for name in answers.categories if name]
     if not set(stated) <= set(places.inputs):
         raise InputError("Only inputs can be categories. Name each of them in --inputs too.")
     leave_out_unusable(rows)

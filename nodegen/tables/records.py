@@ -2,32 +2,19 @@
 
 import csv
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, TextIO
+from typing import TextIO
 
 from nodegen.errors import InputError
 
-#: Much larger blocks keep the garbage collector busy.
-BLOCK_LINES, BLOCK_CHARACTERS = 500, 60_000
+#: A record's first line, its cells, the lines' text if it has several, and whether a quote in it
+#: was taken as plain text.
+Split = tuple[int, list[str], list[str] | None, bool]
 
 
-@dataclass(frozen=True)
-class Block:
-    """Consecutive records of a file."""
-
-    #: The line on which each record starts.
-    starts: range | list[int]
-    records: list[list[str]]
-    #: The lines of each record that has several, by its first line.
-    spanning: dict[int, list[str]] = field(default_factory=dict)
-    #: The lines with a quote that was taken as plain text.
-    stray_quotes: list[int] = field(default_factory=list)
-
-
-def _reader(lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
+def _reader(lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[list[str]]:
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **dialect)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def unquoted(line: str, delimiter: str) -> list[str]:
@@ -36,63 +23,45 @@ def unquoted(line: str, delimiter: str) -> list[str]:
     return [cell.strip().strip('"') for cell in cells]
 
 
-def _alone(line: str, number: int, delimiter: str, block: Block) -> list[str]:
+def _alone(line: int, text: str, delimiter: str) -> Split:
     try:
-        record = next(_reader([line], delimiter))
+        cells = next(_reader([text], delimiter, strict=False))
     except csv.Error as error:
-        raise InputError(f"Line {number} is not CSV: {error}. Shorten or remove it.") from None
-    if record and record[-1].endswith("\n"):
-        block.stray_quotes.append(number)
-        return unquoted(line, delimiter)
-    return record
+        raise InputError(f"Line {line} is not CSV: {error}. Shorten or remove it.") from None
+    is_open = bool(cells) and cells[-1].endswith("\n")
+    return line, unquoted(text, delimiter) if is_open else cells, None, is_open
 
 
-def _onwards(lines: list[str], start: int, file: TextIO) -> Iterator[str]:
-    """The lines from ``start``. Those that it takes from the file are added to ``lines``."""
-    yield from map(lines.__getitem__, range(start, len(lines)))
-    while line := file.readline():
-        lines.append(line)
-        yield line
-
-
-def _one_by_one(lines: list[str], first: int, file: TextIO, delimiter: str, span: bool) -> Block:
-    starts: list[int] = []
-    block, at, reader, taken = Block(starts, []), 0, None, 0
-    while at < len(lines):
-        if reader is None or not span:
-            onwards = _onwards(lines, at, file) if span else [lines[at]]
-            reader, taken = _reader(onwards, delimiter, strict=True), 0
-        try:
-            record, length = next(reader), reader.line_num - taken
-        except csv.Error:
-            record, length, reader = _alone(lines[at], first + at, delimiter, block), 1, None
-        if length > 1:
-            block.spanning[first + at] = lines[at : at + length]
-        starts.append(first + at)
-        block.records.append(record)
-        at, taken = at + length, taken + length
-    return block
-
-
-def blocks(file: TextIO, delimiter: str, quotes: str) -> Iterator[Block]:
+def split(file: TextIO, delimiter: str, quotes: str) -> Iterator[Split]:
     """Every record of a file. A quoted cell may span lines, unless ``quotes`` is stray."""
-    first, characters = 1, BLOCK_LINES
-    while lines := file.readlines(characters):
-        characters = min(BLOCK_CHARACTERS, characters * BLOCK_LINES // len(lines))
+    line = 1
+    taken: list[str] = []
+    put_back: list[str] = []
+
+    def lines() -> Iterator[str]:
+        while not (taken and quotes == "stray"):
+            if not (text := put_back.pop() if put_back else file.readline()):
+                return
+            taken.append(text)
+            yield text
+
+    while True:
         try:
-            records = list(_reader(lines, delimiter, strict=True))
+            for cells in _reader(lines(), delimiter, strict=True):
+                yield line, cells, taken.copy() if len(taken) > 1 else None, False
+                line += len(taken)
+                taken.clear()
+            return
         except csv.Error:
-            records = []
-        if len(records) == len(lines):
-            yield Block(range(first, first + len(lines)), records)
-        else:
-            yield _one_by_one(lines, first, file, delimiter, quotes != "stray")
-        first += len(lines)
+            # The quote does not close as CSV requires, so the later lines are read afresh.
+            yield _alone(line, taken[0], delimiter)
+            put_back += taken[:0:-1]
+            line += 1
+            taken.clear()
 
 
 def numbered(file: TextIO, delimiter: str, quotes: str) -> Iterator[tuple[int, list[str]]]:
     """Each record that is not blank, with the line on which it starts."""
-    for block in blocks(file, delimiter, quotes):
-        for line, record in zip(block.starts, block.records, strict=True):
-            if any(map(str.strip, record)):
-                yield line, record
+    for line, cells, *_ in split(file, delimiter, quotes):
+        if any(map(str.strip, cells)):
+            yield line, cells

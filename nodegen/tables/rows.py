@@ -1,8 +1,7 @@
 """Sort every line of a file into a row of the table, or a reason why it is none."""
 
 import re
-from collections.abc import Iterator, Sequence
-from operator import itemgetter
+from collections.abc import Iterable, Iterator
 
 from nodegen.errors import InputError
 from nodegen.tables.account import Ledger
@@ -10,15 +9,13 @@ from nodegen.tables.cells import is_datum, is_empty, is_number, is_word, key
 from nodegen.tables.head import CELLS_SEEN, is_comment
 from nodegen.tables.layout import MOST_UNIT_ROWS, Layout
 from nodegen.tables.numbers import flags_of
-from nodegen.tables.options import SEPARATORS, Answers
-from nodegen.tables.records import Block, blocks, unquoted
-from nodegen.tables.sources import HEAD_LINES, Source
+from nodegen.tables.options import HEAD_LINES, SEPARATORS, Answers
+from nodegen.tables.records import Split, unquoted
 
-#: Cells that start as numbers do, each ended by a line feed.
-ALL_NUMBERS = re.compile(r"(?:[-+−]?[.,]?[0-9][-+0-9.,eE ]*+\n)*+")
-ONE_NUMBER = re.compile(r"[-+−]?[.,]?[0-9][-+0-9.,eE ]*")
-
-Rows = tuple[Sequence[int], list[list[str]]]
+ONE_NUMBER = re.compile(r"[-+−]?[.,]?[0-9][-+0-9.,eE ]*+")
+HAS_FIGURE = re.compile(r"\W{0,3}\d")
+#: Many more rows or cells at a time keep the garbage collector busy.
+ROWS_AT_ONCE, CELLS_AT_ONCE = 500, 100_000
 
 
 class Sorter:
@@ -31,10 +28,9 @@ class Sorter:
         holds_data = layout.head.holds_data
         #: The wanted columns that hold numbers or dates, as far as the first lines show.
         self.numeric = [p for p in self.wanted if p >= CELLS_SEEN or any(holds_data[p : p + 1])]
-        #: The header and the rows of units, which joined files repeat.
-        self.headings: dict[tuple[str, ...], str] = {}
         self.header = layout.header.cells if layout.header else []
-        self.headings[self._heading(self.header)] = "header"
+        #: The header and the rows of units, which joined files repeat.
+        self.headings = {self._heading(self.header): "header"}
         self.row_count = 0
         #: Lines of words since the last row. They are a footer, unless another row follows.
         self.footer: list[int] = []
@@ -60,24 +56,12 @@ class Sorter:
     def _has_data(self, cells: list[str]) -> bool:
         return any(is_datum(cells[place]) for place in self.wanted if place < len(cells))
 
-    def _is_plain(self, block: Block) -> bool:
-        """Whether every record is surely a row, which is quick to tell of them all at once."""
-        records, first, last = block.records, block.starts[0], block.starts[-1]
-        return (
-            self.row_count > 0
-            and not block.spanning
-            and not self.footer
-            and not any(
-                span.start <= last and first < span.stop for span in self.answers.skip_lines
-            )
-            and set(map(len, records)) == {self.width}
-            and self.header not in records
-            and "#" not in "".join(map(itemgetter(0), records))
-            and bool(ALL_NUMBERS.fullmatch("\n".join([r[self.values[0]] for r in records]) + "\n"))
-        )
-
     def _check_quote(self, line: int, lines: list[str]) -> None:
-        rows = sum(self._is_like_a_row(unquoted(each, self.delimiter)) for each in lines)
+        rows = sum(
+            len(cells) > max(self.wanted)
+            and any(HAS_FIGURE.match(cells[p]) or is_datum(cells[p]) for p in self.wanted)
+            for cells in (unquoted(each, self.delimiter) for each in lines)
+        )
         if rows > 1 and self.answers.quotes == "auto":
             raise InputError(
                 f"Line {line} opens a quote that closes on line {line + len(lines) - 1}, and so "
@@ -134,15 +118,22 @@ class Sorter:
         """The fate of a record that has no number or date in the wanted columns."""
         filled = [cell.strip() for cell in record if cell.strip()]
         is_whole = len(record) == self.width
-        if is_whole and self._may_be_a_row(record):
-            return None
-        if len(filled) == 1 and not is_datum(filled[0]):
-            return "note"
         has_words = is_prose or any(is_word(record[p]) for p in self.numeric if p < len(record))
-        is_rule = all("--" in cell or "==" in cell for cell in filled)
-        if not self.row_count and (has_words or is_rule) and len(self.headings) <= MOST_UNIT_ROWS:
+        may_be_units = not self.row_count and len(self.headings) <= MOST_UNIT_ROWS
+        if is_whole and self._may_be_a_row(record):
+            # Units or further names may stand over the unused columns alone.
+            is_bare = not any(record[place].strip() for place in self.wanted)
+            is_rule = all("---" in cell for cell in filled)
+            has_words = is_rule or (is_bare and not self.layout.head.conforms(record))
+            if not (has_words and may_be_units):
+                return None
+        elif len(filled) == 1 and is_word(record[0]):
+            return "note"
+        if may_be_units and (has_words or all("--" in cell or "==" in cell for cell in filled)):
             self.headings[self._heading(record)] = "units"
             return "units"
+        if len(filled) == 1 and not is_datum(filled[0]):
+            return "note"
         if has_words and self.row_count:
             self.footer.append(line)
             return "note"
@@ -159,7 +150,7 @@ class Sorter:
             or any(flag in self.answers.strip or not any(map(str.isalpha, flag)) for flag in flags)
             or (self.numeric == self.values and not any(map(is_empty, categories)))
             or (any(map(is_word, categories)) and all(is_empty(record[p]) for p in self.numeric))
-        ) and not (self.row_count == 0 and all("---" in cell for cell in cells))
+        )
 
     def _has_another_separator(self, line: int, record: list[str]) -> bool:
         """Splits a record in which spaces stand for tabs, and refuses any other mixture."""
@@ -205,42 +196,35 @@ class Sorter:
             self.short.append(line)
         return (record + [""] * self.width)[: self.width]
 
-    def _words_among_rows(self) -> InputError:
-        line = self.footer[0]
-        return InputError(
-            f"{self.ledger.unit.title()} {line} has words where the rows around it have numbers. "
-            f"Add --skip-lines {line} if it is a remark, --skip-lines {line}- if another table "
-            f"starts there{f', or --header {line} if the table does' * (line <= HEAD_LINES)}."
-        )
-
-    def rows(self, block: Block) -> Rows:
-        if self._is_plain(block):
-            self.row_count += len(block.records)
-            lasts = set(map(bool, map(itemgetter(-1), block.records)))
-            self.shapes |= {(self.width, last) for last in lasts}
-            return block.starts, block.records
-        lines, rows = [], []
-        for line, record in zip(block.starts, block.records, strict=True):
+    def rows(self, records: Iterable[Split]) -> Iterator[tuple[list[int], list[list[str]]]]:
+        """The rows among a file's records, some at a time, with their lines."""
+        lines, rows, most = [], [], min(ROWS_AT_ONCE, CELLS_AT_ONCE // self.width + 1)
+        for line, record, spanned, has_stray_quote in records:
             fate = self._fate(line, record)
-            if spanned := block.spanning.get(line):
+            if has_stray_quote:
+                self.stray_quotes.append(line)
+            if spanned:
                 self._check_quote(line, spanned)
                 self.ledger.add("continued", range(line + 1, line + len(spanned)))
             if fate:
                 self.ledger.add(fate, [line])
                 continue
             if self.footer:
-                raise self._words_among_rows()
+                at = self.footer[0]
+                raise InputError(
+                    f"{self.ledger.unit.title()} {at} has words where the rows around it have "
+                    f"numbers. Add --skip-lines {at} if it is a remark, --skip-lines {at}- if "
+                    "another table starts there"
+                    f"{f', or --header {at} if the table does' * (at <= HEAD_LINES)}."
+                )
             self.shapes.add((len(record), bool(record[-1])))
             rows.append(record if len(record) == self.width else self._fitted(line, record))
             lines.append(line)
             self.row_count += 1
-        return lines, rows
-
-    def read(self, source: Source) -> Iterator[Rows]:
-        """The file's rows with their lines, some at a time."""
-        for block in blocks(source.open(), self.delimiter, self.answers.quotes):
-            self.stray_quotes += block.stray_quotes
-            yield self.rows(block)
+            if len(rows) == most:
+                yield lines, rows
+                lines, rows = [], []
+        yield lines, rows
 
     def finish(self) -> None:
         """Ask about the lines that have two readings, and note those that were odd."""

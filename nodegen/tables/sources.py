@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import sys
 import zlib
 from dataclasses import dataclass
@@ -11,11 +12,9 @@ from charset_normalizer import from_bytes
 
 from nodegen.errors import InputError
 from nodegen.tables import workbooks
-from nodegen.tables.options import MOST_BYTES, MOST_ROWS
+from nodegen.tables.options import HEAD_LINES, MOST_BYTES, MOST_ROWS
 
 STANDARD_INPUT = "-"
-#: The header must be among this many first lines.
-HEAD_LINES = 500
 SAVE_AS = "Save it as CSV UTF-8"
 
 
@@ -33,19 +32,17 @@ class Source:
         return io.TextIOWrapper(io.BytesIO(self.content), encoding="utf-8", newline="\n")
 
 
-def _bytes(file: str | Path, name: str) -> bytes:
+def _bytes(file: str, name: str) -> bytes:
     try:
         if file == STANDARD_INPUT:
             if not sys.stdin or sys.stdin.isatty():
-                raise InputError(
-                    "Nothing is piped to standard input. Pipe a table, or name a file."
-                )
+                raise InputError("Nothing is piped in. Pipe a table, or name a file.")
             content = sys.stdin.buffer.read(MOST_BYTES + 1)
         else:
-            with Path(file).expanduser().open("rb") as opened:
+            with Path(os.path.expanduser(file)).open("rb") as opened:
                 content = opened.read(MOST_BYTES + 1)
     except OSError as error:
-        raise InputError(f"Cannot read {str(file)!r}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {file!r}: {error.strerror}.") from None
     if content.startswith(b"\x1f\x8b") and len(content) <= MOST_BYTES:
         try:
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MOST_BYTES + 1)
@@ -56,12 +53,12 @@ def _bytes(file: str | Path, name: str) -> bytes:
     return content
 
 
-def read_source(file: str | Path, sheet: str | None, names: list[str]) -> Source:
+def read_source(file: str, sheet: str | None, names: list[str]) -> Source:
     """The text of a file. Of several sheets, it takes ``sheet`` or the one that has ``names``."""
     name = "standard input" if file == STANDARD_INPUT else Path(file).name
     content = _bytes(file, name)
     if content.startswith(b"PK\x03\x04"):
-        sheet, text = workbooks.read_sheet(content, name, sheet, names, HEAD_LINES)
+        sheet, text = workbooks.read_sheet(content, name, sheet, names)
         return Source(name, text.encode(), sheet)
     if sheet is not None:
         raise InputError(f"{name!r} is not an .xlsx workbook, so it has no sheets. Drop --sheet.")

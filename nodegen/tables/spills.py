@@ -7,10 +7,9 @@ from statistics import median
 from nodegen.errors import InputError
 from nodegen.tables.layout import Layout
 
-LEAD = re.compile(r"[-+]?[1-9][0-9]{0,2}")
-THOUSANDS = re.compile(r"[0-9]{3}(?:\.[0-9]+)?")
-WHOLE = re.compile(r"[-+]?[0-9]+")
-DECIMALS = re.compile(r"[0-9]+(?:\.[0-9]+)?")
+THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}(?:\.[0-9]+)?")
+DECIMALS = re.compile(r"[-+]?[0-9]+,[0-9]+(?:\.[0-9]+)?")
+UNSIGNED = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 ROWS_SEEN = 1000
 
 
@@ -21,53 +20,37 @@ def check_spills(
 
     ``shapes`` has each row's count of cells, with whether the last is filled.
     """
-    longest = max(shapes, default=(0, False))
-    width = len(layout.names)
+    longest = length, is_filled = max(shapes, default=(0, False))
+    width, wanted = len(layout.names), layout.places.columns
     named = max((place for place, name in enumerate(layout.names, 1) if name), default=width)
-    reach = longest[0] - (not longest[1])
-    if len(shapes) < 2 and longest[0] <= named:
-        return
-    is_ragged = len({length for length, _ in shapes}) > 1
-    overflows = (longest[1] and reach > named) or (is_ragged and longest[0] > width)
-    lead, tail = (WHOLE, DECIMALS) if overflows else (LEAD, THOUSANDS)
-    last = min(max(layout.places.columns), longest[0] - 2)
-    long: list[tuple[int, list[str]]] = []
+    overflows = (is_filled and length > named) or length > max(
+        width, min(shapes, default=longest)[0]
+    )
+    number = DECIMALS if overflows else THOUSANDS
+    places = range(min(max(wanted) + 1, length - 1))
+    splits: list[tuple[int, int, list[str]]] = []
     short: list[list[str]] = []
-    places: set[int] = set()
     for line, cells in records:
         if line < layout.first_line or not layout.head.conforms(cells):
             continue
         if (len(cells), bool(cells[-1])) != longest:
             short += [cells] * (len(short) < ROWS_SEEN)
-        elif len(long) < ROWS_SEEN:
-            splits = {
-                p
-                for p in range(last + 1)
-                if lead.fullmatch(cells[p]) and tail.fullmatch(cells[p + 1])
-            }
-            if not splits:
+        elif len(splits) < ROWS_SEEN:
+            if not (found := [p for p in places if number.fullmatch(",".join(cells[p : p + 2]))]):
                 return
-            places |= splits
-            long.append((line, cells))
+            splits += [(place, line, cells[place : place + 2]) for place in found]
         elif len(short) == ROWS_SEEN or len(shapes) < 2:
             break
-    for place in sorted(places, reverse=True):
-        split = [
-            (line, cells[place], cells[place + 1])
-            for line, cells in long
-            if lead.fullmatch(cells[place]) and tail.fullmatch(cells[place + 1])
-        ]
-        whole = [
-            abs(float(cells[place]))
-            for cells in short
-            if len(cells) > place and DECIMALS.fullmatch(cells[place].lstrip("-"))
-        ]
+    for place in sorted({place for place, *_ in splits}, reverse=True):
+        lines, pairs = zip(*((line, pair) for at, line, pair in splits if at == place), strict=True)
+        others = [cell.lstrip("-") for cells in short for cell in cells[place : place + 1]]
+        whole = [float(cell) for cell in others if UNSIGNED.fullmatch(cell)]
         # The start of a split number is far smaller than the numbers that were left whole.
-        drops = bool(whole) and 5 * median(abs(float(s[1])) for s in split) < median(whole)
-        if overflows or drops or any(rest.startswith("0") for *_, rest in split):
-            line, start, rest = split[0]
+        drops = whole and 5 * median(abs(float(start)) for start, _ in pairs) < median(whole)
+        may_be_padded = len(shapes) < 2 and (place + 1 in wanted or place not in wanted)
+        if overflows or drops or (not may_be_padded and any(rest[0] == "0" for _, rest in pairs)):
             raise InputError(
-                f"Line {line}: '{start},{rest}' may be one number that its comma splits into two "
-                "cells. Save the file with such numbers in quotes, or add --separator comma if "
-                "every comma ends a cell."
+                f"Line {lines[0]}: {','.join(pairs[0])!r} may be one number that its comma splits "
+                "into two cells. Save the file with such numbers in quotes, or add --separator "
+                "comma if every comma ends a cell."
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,9 @@ class Table:
 
     def _columns(self, new: Any) -> list[pd.Series]:
         count = len(self.input_names)
-        if isinstance(new, pd.Series) and all(name in new.index for name in self.input_names):
-            new = new.to_dict()
+        if isinstance(new, pd.Series) and new.index.inferred_type == "string":
+            is_one_row = (count > 1 and not self.times) or set(self.input_names) <= set(new.index)
+            new = new.to_dict() if is_one_row else new
         if isinstance(new, Mapping):
             try:
                 is_one_row = not any(np.ndim(cells) for cells in new.values())
@@ -73,8 +75,6 @@ class Table:
         if isinstance(new, pd.DataFrame):
             names, columns = named_columns(new)
             return [columns[self._place(name, names)] for name in self.input_names]
-        if isinstance(new, pd.Series) and count > 1 and new.index.inferred_type == "string":
-            return self._columns(new.to_dict())
         if isinstance(new, pd.Series | pd.Index) and (self.times or count == 1):
             return [pd.Series(new)]
         if hasattr(new, "detach"):
@@ -84,7 +84,7 @@ class Table:
         )
         if rows.ndim == 1:
             # Several time columns may be given as one row of their parts, or as whole dates.
-            is_one_row = len(rows) == count and (not self.times or _is_real(rows[0]))
+            is_one_row = len(rows) == count and (not self.times or isinstance(rows[0], Real))
             rows = rows[None] if is_one_row else rows[:, None]
         if rows.ndim != 2 or rows.shape[1] not in (count, 1 if self.times else count):
             raise InputError(
@@ -123,10 +123,6 @@ class Table:
         if not (finite := np.isfinite(values)).all():
             raise _as_text(name, cells).complaint(int(finite.argmin()), "is not a finite number.")
         return values
-
-
-def _is_real(cell: Any) -> bool:
-    return isinstance(cell, int | float | np.integer | np.floating)
 
 
 def _as_text(name: str, cells: pd.Series) -> Column:

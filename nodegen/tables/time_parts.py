@@ -62,10 +62,6 @@ def clock_seconds(clocks: pd.Series) -> pd.Series:
     return clocks.map(seconds.set_axis(distinct)).astype(float)
 
 
-def _floats(column: Column) -> np.ndarray:
-    return pd.to_numeric(pd.Series(column.cells, dtype=object), errors="coerce").to_numpy(float)
-
-
 def _part(column: Column, before: Sequence[str], is_last: bool) -> str | None:
     """What a column holds, by its cells, by its name, or by the part that comes before it."""
     sample, name = min(column.cells), re.sub(r"\s*[(\[].*", "", key(column.name))
@@ -75,7 +71,7 @@ def _part(column: Column, before: Sequence[str], is_last: bool) -> str | None:
         return "month"
     if re.fullmatch(r"[Qq][1-4]", sample):
         return "quarter"
-    values = _floats(column)
+    values = column.floats()
     if (DATE.match(sample) and np.isnan(values).all()) or re.fullmatch(r"\d{8}", sample):
         return "date"
     largest = np.nanmax(values, initial=0)
@@ -86,10 +82,8 @@ def _part(column: Column, before: Sequence[str], is_last: bool) -> str | None:
         return "year" if re.fullmatch(r"[12]\d{3}(\.0*)?", sample) else None
     if part is None:
         part = NEXT.get(before[-1])
-        # After a year, numbers up to 4 may be quarters, and numbers past 12 weeks or days.
-        if part == "month" and largest > 53:
-            return "day of the year"
-        if part == "month" and (largest > 12 or (largest <= 4 and is_last)):
+        # After a year, numbers that end elsewhere than at 12 may be quarters, weeks or days.
+        if part == "month" and (largest > 12 or (largest < 12 and is_last)):
             return None
     return part
 
@@ -101,8 +95,8 @@ def parts_of(columns: Sequence[Column]) -> tuple[str, ...]:
         parts.append(_part(column, parts, column is columns[-1]) or "unknown")
     if "year" in parts and "month" not in parts and "day" in parts:
         at = parts.index("day")
-        parts[at] = "day of the year" if np.nanmax(_floats(columns[at]), initial=0) > 31 else "day"
-    larger = _larger(parts)
+        parts[at] = "day of the year" if np.nanmax(columns[at].floats(), initial=0) > 31 else "day"
+    larger = larger_parts(parts)
     smaller = set(parts) - set(larger)
     has_days = not larger or larger[-1] in ("date", "day", "day of the year")
     clocks = ({"clock"}, {"hour"}, {"hour", "minute"}, {"hour", "minute", "second"})
@@ -117,12 +111,9 @@ def parts_of(columns: Sequence[Column]) -> tuple[str, ...]:
     return tuple(parts)
 
 
-def _larger(parts: Sequence[str]) -> tuple[str, ...]:
+def larger_parts(parts: Sequence[str]) -> tuple[str, ...]:
+    """The parts that name the day, from the largest."""
     return tuple(part for part in ("date", *NAMES) if part in parts and part not in OF_A_DAY)
-
-
-def patterns_of(parts: Sequence[str]) -> tuple[str, ...]:
-    return PATTERNS[_larger(parts)]
 
 
 def joined(columns: Sequence[Column]) -> Column:
@@ -142,12 +133,12 @@ def days_and_seconds(
     seconds = np.zeros(len(columns[0].cells))
     for part, column in by_part.items():
         if part == "clock":
-            clocks = clock_seconds(pd.Series(column.cells, dtype=object))
+            clocks = clock_seconds(column.texts())
             if clocks.hasnans:
                 raise column.complaint(first_gap(clocks), UNREADABLE)
             seconds += clocks.to_numpy()
         elif part in OF_A_DAY:
-            (length, largest), values = OF_A_DAY[part], _floats(column)
+            (length, largest), values = OF_A_DAY[part], column.floats()
             if not (valid := (values >= 0) & (values <= largest)).all():
                 raise column.complaint(
                     int(valid.argmin()),
@@ -159,5 +150,5 @@ def days_and_seconds(
             by_part[part] = replace(column, cells=[f"q{c.lstrip('Qq')}" for c in column.cells])
         elif part == "year":
             by_part[part] = replace(column, cells=[cell.zfill(2) for cell in column.cells])
-    larger = [by_part[part] for part in _larger(parts)]
+    larger = [by_part[part] for part in larger_parts(parts)]
     return joined(larger) if larger else None, seconds

@@ -9,21 +9,14 @@ import numpy as np
 import pandas as pd
 
 from nodegen.errors import InputError
+from nodegen.tables import time_parts
 from nodegen.tables.account import listed
 from nodegen.tables.cells import Column
 from nodegen.tables.dates import UNREADABLE, DateFormat, first_gap, written_dates
 from nodegen.tables.numbers import as_numbers
 from nodegen.tables.options import Answers
 from nodegen.tables.packed import packed_dates
-from nodegen.tables.time_parts import (
-    CLOCK,
-    DOTTED_CLOCK,
-    clock_seconds,
-    days_and_seconds,
-    joined,
-    parts_of,
-    patterns_of,
-)
+from nodegen.tables.time_parts import CLOCK, DOTTED_CLOCK, clock_seconds
 
 #: Unix seconds from 1985 to 2100. Taking a number for one changes only the report's axis.
 UNIX_SECONDS = (4.7e8, 4.1e9)
@@ -81,10 +74,10 @@ class Times:
 
     def offsets_of(self, columns: Sequence[Column]) -> np.ndarray:
         """Further times as offsets. They are spelled as the table's are, or as ISO dates."""
-        spelling, column = self.spelling, joined(columns)
+        spelling, column = self.spelling, time_parts.joined(columns)
         is_dated = isinstance(self.origin, np.datetime64)
         if is_dated and all(re.match(r"\d{4}-\d\d(-|$)", cell) for cell in column.cells):
-            dates = ISO.parse(_texts(column))
+            dates = ISO.parse(column.texts())
             if not dates.hasnans:
                 return ((dates - self.origin) / SECOND).to_numpy()
         numbers = [as_numbers(cell)[:1] for cell in column.cells]
@@ -97,7 +90,7 @@ class Times:
         gaps = np.asarray(pd.isna(moments)) | (is_dated != isinstance(moments, pd.Series))
         if spelling.format and "." not in spelling.format.pattern:
             # Pandas would take the middle of 2021, written 2021.5, for May.
-            gaps = gaps | _texts(column).str.fullmatch(r"\d{4}\.(?!0$)\d+").to_numpy(bool)
+            gaps = gaps | column.texts().str.fullmatch(r"\d{4}\.(?!0$)\d+").to_numpy(bool)
         if gaps.any():
             raise column.complaint(
                 int(gaps.argmax()),
@@ -111,19 +104,13 @@ class Times:
         return offsets % spelling.period if spelling.period else offsets
 
 
-def _texts(column: Column) -> pd.Series:
-    return pd.Series(column.cells, dtype=object)
-
-
 def _less(column: Column, earliest: int) -> np.ndarray:
     return np.array([int(cell) - earliest for cell in column.cells], dtype=float)
 
 
 def _days_and_clocks(column: Column) -> tuple[pd.Series, pd.Series]:
     # Long text would be slow to match.
-    texts = pd.Series(
-        [cell if len(cell) <= LONGEST_TIME else "?" for cell in column.cells], dtype=object
-    )
+    texts = column.texts().mask(lambda cells: cells.str.len() > LONGEST_TIME, "?")
     days, clocks = (part for _, part in texts.str.extract(DAY_AND_CLOCK).items())
     return days.fillna("?"), clock_seconds(clocks.fillna("0:00"))
 
@@ -137,25 +124,21 @@ def _later(moments: Moments | None, seconds: np.ndarray) -> Moments:
     return moments + seconds / DAY
 
 
-def _day_numbers(column: Column) -> np.ndarray:
-    return pd.to_numeric(_texts(column), errors="coerce").to_numpy(float)
-
-
 def _as_spelled(columns: Sequence[Column], spelling: Spelling) -> Moments:
     """The times under a known spelling, with NaN or NaT for those that do not fit it."""
-    column, format = joined(columns), spelling.format
+    column, format = time_parts.joined(columns), spelling.format
     if spelling.parts and len(columns) == len(spelling.parts):
-        day, seconds = days_and_seconds(columns, spelling.parts)
+        day, seconds = time_parts.days_and_seconds(columns, spelling.parts)
         if day is None:
             return seconds
-        return _later(format.parse(_texts(day)) if format else _day_numbers(day), seconds)
+        return _later(format.parse(day.texts()) if format else day.floats(), seconds)
     if format is None:
         is_clock = spelling.kind == "clock"
-        return clock_seconds(_texts(column)).to_numpy() if is_clock else _day_numbers(column)
+        return clock_seconds(column.texts()).to_numpy() if is_clock else column.floats()
     if format.is_spaced:
         days, clocks = _days_and_clocks(column)
         return _later(format.parse(days), clocks.to_numpy())
-    dates = format.parse(_texts(column))
+    dates = format.parse(column.texts())
     return _since_midnight(dates) if spelling.kind == "clock" else dates
 
 
@@ -167,7 +150,7 @@ def _stated(column: Column, pattern: str) -> tuple[Spelling, Moments]:
     try:
         if "%" not in pattern:
             raise ValueError("it has no part such as %Y")
-        format, dates = DateFormat(pattern).fitted(_texts(column))
+        format, dates = DateFormat(pattern).fitted(column.texts())
     except (ValueError, re.error) as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise InputError(f"{pattern!r} is no pattern for --time-format: {cause}.") from None
@@ -180,10 +163,10 @@ def _stated(column: Column, pattern: str) -> tuple[Spelling, Moments]:
 
 def _written(column: Column, order: str, patterns: Sequence[str] = ()) -> tuple[Spelling, Moments]:
     """Dates, times of day, or both."""
+    texts = column.texts()
     if patterns:
-        format, dates = written_dates(column, _texts(column), order, patterns)
+        format, dates = written_dates(column, texts, order, patterns)
         return Spelling("date", format), dates
-    texts = _texts(column)
     if first_gap(ISO.parse(texts[:1])) and not (dates := ISO.parse(texts)).hasnans:
         return Spelling("date", ISO), dates
     days, seconds = _days_and_clocks(column)
@@ -196,13 +179,14 @@ def _written(column: Column, order: str, patterns: Sequence[str] = ()) -> tuple[
 
 
 def _from_parts(columns: Sequence[Column], order: str) -> tuple[Spelling, Moments]:
-    parts = parts_of(columns)
-    day, seconds = days_and_seconds(columns, parts)
+    parts = time_parts.parts_of(columns)
+    day, seconds = time_parts.days_and_seconds(columns, parts)
     if day is None:
         return Spelling("clock", parts=parts), seconds
-    if patterns_of(parts) or not day.is_mostly_numbers():
-        spelling, days = _written(day, order, patterns_of(parts))
-    elif np.isnan(numbers := _day_numbers(day)).any():
+    patterns = time_parts.PATTERNS[time_parts.larger_parts(parts)]
+    if patterns or not day.is_mostly_numbers():
+        spelling, days = _written(day, order, patterns)
+    elif np.isnan(numbers := day.floats()).any():
         raise day.complaint(int(np.isnan(numbers).argmax()), UNREADABLE)
     elif packed := packed_dates(day, numbers, order):
         spelling, days = Spelling("date", packed[0]), packed[1]
@@ -275,7 +259,7 @@ def read_times(columns: Sequence[Column], numbers: np.ndarray | None, answers: A
     """The times of one column or several. ``numbers`` is the one column, if it holds numbers."""
     column, pattern = columns[0], answers.time_format
     if pattern and pattern != "number":
-        spelling, moments = _stated(joined(columns), pattern)
+        spelling, moments = _stated(time_parts.joined(columns), pattern)
     elif len(columns) > 1:
         spelling, moments = _from_parts(columns, answers.date_order)
     elif numbers is None:
@@ -307,9 +291,7 @@ def how_read(columns: Sequence[Column], times: Times) -> str:
         kind += f" with no year, for which {spelling.format.year} stands in"
     if spelling.parts:
         kind += f", from {listed(spelling.parts, 6).replace('clock', 'time of day')}"
-    cells, time = (
-        " ".join(column.cells[row].removesuffix(".0") for column in columns),
-        times.shown(times.offsets[row]),
-    )
+    cells = " ".join(column.cells[row].removesuffix(".0") for column in columns)
+    time = times.shown(times.offsets[row])
     is_evident = cells == time or (spelling.kind == "number" and not spelling.parts)
     return f"The times were read as {kind}{f': {cells!r} is {time}' * (not is_evident)}."

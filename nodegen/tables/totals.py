@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +19,8 @@ LABEL = re.compile(rf"(?:.{{1,40}} )?(?:{TOTAL.pattern}|{SUMMARY.pattern})(?:[ :
 STEMS = ("tota", "gesamt", "sum", "mean", "av", "median", "overall", "合", "итого")
 #: A word in a larger share of the rows than this is a category, as in total or partial.
 LABEL_SHARE = 0.2
+#: Totals can still fill this share, as in men, women and total. Then only their sum tells.
+SUBTOTAL_SHARE = 0.4
 #: A row with no label is tested for sums in the values, and in this many inputs.
 INPUTS_SEEN = 3
 
@@ -33,32 +34,26 @@ def labelled(cells: Sequence[str]) -> list[int]:
     return [row for row, cell in enumerate(cells) if cell in labels] if labels else []
 
 
-def _labels(table: "Gathered") -> dict[int, tuple[int, str]]:
-    """The place and the word of each label, by row."""
-    counts = Counter(table.labels.values())
-    rare = [
-        line for line, at in table.labels.items() if counts[at] <= LABEL_SHARE * len(table.lines)
-    ]
-    found = {}
-    for row in np.flatnonzero(np.isin(table.lines, rare)).tolist():
+def _labels(table: "Gathered", share: float) -> dict[int, tuple[int, str]]:
+    """By row, the place and the word of each label that fills no more than a share of the rows."""
+    counts, found = Counter(table.labels.values()), {}
+    for row in np.flatnonzero(np.isin(table.lines, list(table.labels))).tolist():
         place, cell = label = table.labels[int(table.lines[row])]
         word = cell.lower().strip(" :.")
-        if counts[label] == 1 or TOTAL.search(word):
+        if counts[label] <= (share * len(table.lines) if TOTAL.search(word) else 1):
             found[row] = place, word
     return found
 
 
 def leave_out_unusable(table: "Gathered") -> None:
     """Leave out the labelled rows that cannot be data: their label or a gap is where numbers go."""
-    if not (labels := _labels(table)):
-        return
     numeric = [p for p in table.places.inputs if table.columns[p].is_mostly_numbers()]
     rows = np.zeros(len(table.lines), bool)
-    for row, (place, word) in labels.items():
-        has_gap = any(is_empty(column.cells[row]) for column in table.columns.values())
-        rows[row] = place in table.places.time + numeric or (
-            has_gap and bool(TOTAL.fullmatch(word))
+    for row, (place, word) in _labels(table, LABEL_SHARE).items():
+        has_gap = TOTAL.fullmatch(word) and any(
+            is_empty(c.cells[row]) for c in table.columns.values()
         )
+        rows[row] = has_gap or place in table.places.time + numeric
     table.leave_out(rows, "totals")
 
 
@@ -79,39 +74,36 @@ def leave_out_totals(table: "Gathered", answer: str) -> None:
     """Leave out rows that a label and the arithmetic show to be totals. Ask if only one does."""
     if answer == "keep" or len(table.lines) < 3:
         return
-    labels = _labels(table)
     values = table.numbers[table.places.values[0]]
-    is_data = np.ones(len(values), bool)
-    is_data[list(labels)] = False
-    if not is_data.any():
+    rows = np.arange(len(values))
+    sums = [row for row, (_, word) in _labels(table, SUBTOTAL_SHARE).items() if TOTAL.search(word)]
+    # Subtotals add up to the other rows, and to twice as much with a grand total.
+    rest = np.delete(values, sums).sum()
+    error = min(abs(values[sums].sum() / rest - k) for k in (1, 2)) if rest and sums[1:] else 1
+    certain, doubtful = sums * bool(error < 1e-4), sums * bool(1e-4 <= error < 0.05)
+    labels = _labels(table, LABEL_SHARE)
+    if not len(data := np.delete(values, [*labels, *certain])):
         return
-    whole, mean = values[is_data].sum(), values[is_data].mean()
-    ends = [-1, *labels]
-    # Subtotals each add up the rows since the last, if the file is still in its first order.
-    are_subtotals = len(labels) > 1 and all(
-        np.isclose(values[row], [values[last + 1 : row].sum(), whole], rtol=1e-4, atol=0).any()
-        for last, row in pairwise(ends)
-    )
-    certain, doubtful = [], []
-    for row, (_, word) in labels.items():
+    whole, largest = data.sum(), data.max()
+    for row in labels.keys() - certain:
+        word = labels[row][1]
         is_bare = TOTAL.fullmatch(word) or SUMMARY.fullmatch(word)
-        summary = mean if is_bare and re.search("mean|av", word) else whole
-        if values[row] and (are_subtotals or np.isclose(values[row], summary, rtol=1e-3, atol=0)):
+        summary = whole / len(data) if is_bare and re.search("mean|av", word) else whole
+        if values[row] and np.isclose(values[row], summary, rtol=1e-3, atol=0):
             certain.append(row)
-        elif is_bare:
+        elif is_bare or (TOTAL.search(word) and values[row] > 1.5 * largest):
             doubtful.append(row)
-    is_data[:] = True
-    is_data[certain + doubtful] = False
-    if is_data.sum() > 2:
+    if len(others := np.delete(rows, certain + doubtful)) > 2:
         inputs = [place for place in table.places.inputs if place in table.numbers][:INPUTS_SEEN]
-        numbers = np.column_stack([table.numbers[p][is_data] for p in table.places.values + inputs])
-        doubtful += np.flatnonzero(is_data)[_unlabelled(numbers, len(table.places.values))].tolist()
+        numbers = np.column_stack([table.numbers[p][others] for p in table.places.values + inputs])
+        doubtful += others[_unlabelled(numbers, len(table.places.values))].tolist()
     if doubtful and answer == "auto":
-        row = doubtful[0]
-        sign = f"is labelled {labels[row][1]!r}" if row in labels else "is the sum of the others"
+        row = min(doubtful)
+        label = table.labels.get(int(table.lines[row]))
+        sign = f"is labelled {label[1]!r}" if label else "is the sum of the others"
         raise table.columns[table.places.values[0]].complaint(
             row,
             f"is in a row that {sign}, and may be a row of totals. "
             "Add --totals skip to leave out such rows, or --totals keep if they are data.",
         )
-    table.leave_out(np.isin(np.arange(len(values)), certain + doubtful), "totals")
+    table.leave_out(np.isin(rows, certain + doubtful), "totals")

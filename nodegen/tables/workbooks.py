@@ -11,20 +11,20 @@ from nodegen.errors import InputError, unknown_name
 from nodegen.tables.account import listed
 from nodegen.tables.cells import key
 from nodegen.tables.frames import cell_text
-from nodegen.tables.options import MOST_BYTES, MOST_ROWS, typed
+from nodegen.tables.options import HEAD_LINES, MOST_BYTES, MOST_ROWS, typed
 
 #: A sheet's rows times its widest row. One stray cell far to the right can make this large.
 MOST_CELLS = 50_000_000
 
 
-def _chosen(sheets: dict[str, Any], sheet: str | None, names: list[str], head_rows: int) -> str:
+def _chosen(sheets: dict[str, Any], sheet: str | None, names: list[str]) -> str:
     if sheet is not None:
         for title in sorted(sheets, key=lambda title: title != sheet):
             if key(title) == key(sheet):
                 return title
         raise unknown_name("sheet", sheet, sheets)
     heads = {
-        title: {key(cell_text(cell)) for row in islice(rows.values, head_rows) for cell in row}
+        title: {key(cell_text(cell)) for row in islice(rows.values, HEAD_LINES) for cell in row}
         for title, rows in sheets.items()
     }
     filled = [title for title, head in heads.items() if head - {""}]
@@ -54,18 +54,14 @@ def _as_csv(sheet: Any) -> str:
         width = max(width, len(cells))
         if len(rows) > MOST_ROWS or len(rows) * width > MOST_CELLS:
             raise InputError(f"The sheet spans over {MOST_CELLS:,} cells. Keep only the table.")
+    if sum(len(cell) + 1 for cells in rows for cell in cells) > MOST_BYTES:
+        raise InputError(f"The sheet holds over {MOST_BYTES // 10**6} MB. Keep fewer columns.")
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    for cells in rows:
-        writer.writerow(cells + [""] * (width - len(cells)))
-        if text.tell() > MOST_BYTES:
-            raise InputError(f"The sheet holds over {MOST_BYTES // 10**6} MB. Keep fewer columns.")
+    csv.writer(text, lineterminator="\n").writerows(row + [""] * (width - len(row)) for row in rows)
     return text.getvalue()
 
 
-def read_sheet(
-    content: bytes, name: str, sheet: str | None, names: list[str], head_rows: int
-) -> tuple[str, str]:
+def read_sheet(content: bytes, name: str, sheet: str | None, names: list[str]) -> tuple[str, str]:
     """The title and the text of ``sheet``, or of the one sheet whose first rows hold ``names``."""
     import openpyxl
 
@@ -82,7 +78,7 @@ def read_sheet(
             for each in sheets.values():
                 # Some programs state a sheet's size wrongly, which would cut off rows.
                 each.reset_dimensions()
-            title = _chosen(sheets, sheet, names, head_rows)
+            title = _chosen(sheets, sheet, names)
             return title, _as_csv(sheets[title])
     except InputError:
         raise

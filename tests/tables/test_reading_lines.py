@@ -17,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodegen import InputError
-from nodegen.tables import read_table, records, sources, workbooks
+from nodegen.tables import read_table, sources, workbooks
 from nodegen.tables.command import page_name
 
 DEPTHS = [round(3.25 + 0.37 * k % 2.9, 2) for k in range(30)]
@@ -80,8 +80,8 @@ def test_each_line_is_counted_under_its_own_fate(intruders, titles, mark, end, b
         body.insert(place, intruder)
     lines = [*titles, ("header", HEADER), *[("units", "count,m,")] * has_units, *body]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(records, "BLOCK_LINES", block)
-        text = end.join(line.replace(",", mark) for _, line in lines)
+        patch.setattr("nodegen.tables.rows.ROWS_AT_ONCE", block)
+        text = end.join(line.replace(",", mark) for _, line in lines) + end * (not lines[-1][1])
         table = read(text.encode(), missing=-999)
     assert table.y[:, 0].tolist() == DEPTHS
     assert table.reading.lines == Counter(fate for fate, _ in lines)
@@ -143,6 +143,31 @@ def test_a_quote_that_closes_rows_later_raises_a_question():
     assert read(lines, quotes="multiline").reading.lines["continued"] == 3
 
 
+def test_a_quote_raises_the_question_whatever_the_rows_in_it_hold():
+    flagged = [f"{k},{depth} m,{chr(34) * (k in (4, 9))}" for k, depth in enumerate(DEPTHS)]
+    asks("Line 6 opens a quote", [HEADER, *flagged], strip="m")
+    assert depths([HEADER, *flagged], strip="m", quotes="stray") == DEPTHS
+    remarks = {4: '"mud, soft', 5: 'mud, firm"'}
+    shifted = [f"{k},{remarks.get(k, 'ok')},{depth}" for k, depth in enumerate(DEPTHS)]
+    asks("Line 6 opens a quote", ["step,remark,depth", *shifted])
+    titled = ['"Soundings', *changed({7: f'{ROWS[7]}"'})]
+    asks("Line 1 opens a quote.*--quotes stray", titled)
+    assert depths(titled, quotes="stray") == DEPTHS
+
+
+@pytest.mark.parametrize("units", [[",m,"], [",,filled", "count,m,"], [",,in all"]])
+def test_units_may_stand_over_some_columns_only(units):
+    table = read(["step,depth,salt", *units, *(row.replace("ok", "35") for row in ROWS)])
+    assert table.reading.lines == {"used": 30, "header": 1, "units": len(units)}
+
+
+def test_a_flawed_first_row_is_not_taken_for_a_header():
+    lines = ["0,M", *(f"{k},{depth}" for k, depth in enumerate(DEPTHS, 1))]
+    asks("--header 1 if they are, or --header 0", lines, time=1, values=2)
+    table = read(lines, time=1, values=2, header=0, missing="M")
+    assert table.reading.lines == {"used": 30, "missing_code": 1}
+
+
 ALIGNED = [f"{1990 + k:6}{k % 12 + 1:4}{k:10}{depth:10.2f}" for k, depth in enumerate(DEPTHS)]
 
 
@@ -198,9 +223,7 @@ def test_a_row_that_lacks_a_number_raises_a_question():
     assert depths([HEADER, *ROWS, "30,35"]) == [*DEPTHS, 35]
 
 
-@pytest.mark.parametrize("block", [1, 500])
-def test_a_second_table_is_not_joined_to_the_first(monkeypatch, block):
-    monkeypatch.setattr(records, "BLOCK_LINES", block)
+def test_a_second_table_is_not_joined_to_the_first():
     lines = [HEADER, *ROWS, "", "depth,step,remark", "1.5,7,ok"]
     asks("Line 33 has words.*--skip-lines 33-", lines)
     assert depths(lines, skip_lines="33-") == DEPTHS

@@ -139,6 +139,14 @@ def test_times_of_day_that_pass_midnight_raise_a_question(read, clocks, order):
     assert read(clocks[order], wrap="no").x.max() < 86_400
 
 
+@pytest.mark.parametrize(("mark", "pattern"), [("", "%H%M"), (".", "%H.%M")])
+def test_times_of_day_written_as_bare_numbers_raise_a_question(read, mark, pattern):
+    cells = [f"{int(text[:2])}{mark}{text[3:]}" for text in clock("21:00", 30, "15min")]
+    cells = [cell if mark else int(cell) for cell in cells]
+    assert {"time_format": pattern} in offered(read, cells)
+    assert read(cells, time_format=pattern, wrap="yes").x[:, 0].tolist() == [*range(0, 27_000, 900)]
+
+
 def test_new_times_of_day_follow_the_record_past_midnight(read):
     night = read(clock("22:00", 30, "10min"), wrap="yes")
     assert night.encode(["23:00", "01:00"]).tolist() == [[3600], [3 * 3600]]
@@ -198,6 +206,8 @@ def test_parts_that_could_be_several_things_need_a_pattern(read):
     assert times(read({"year": quarters.year, "quarter": quarters.quarter})) == quarters.tolist()
     with pytest.raises(InputError, match="Cannot tell"):
         read({"year": DAYS.year, "day": DAYS.day})
+    with pytest.raises(InputError, match="Cannot tell"):
+        read({"year": 2000 + np.arange(24) // 6, "cruise": 1 + np.arange(24) % 6})
 
 
 def test_a_name_with_a_comma_is_one_time_column(read):
@@ -216,6 +226,7 @@ def test_a_wrong_pattern_is_refused(read, pattern):
         (DAYS.strftime("%Y-%m-%d"), "1900-01-01"),
         (DAYS.strftime("%Y-%m-%d"), "1970-01-01"),
         (DAYS.strftime("%Y-%m-%d"), "9999-12-31"),
+        (DAYS.strftime("%Y-%m-%d"), "2999-01-01"),
         (DAYS.strftime("%d.%m.%Y"), "31.12.9999"),
         (DAYS.strftime("%Y%m%d"), "99999999"),
         (range(1950, 2000), "-999"),

@@ -57,7 +57,21 @@ def test_subtotals_are_left_out(read):
         pd.concat([part, pd.DataFrame([{"shop": f"Area {k} Total", **part.iloc[:, 1:].sum()}])])
         for k, part in SHOPS.groupby(np.arange(100) // 25)
     ]
-    assert read(pd.concat(parts)).y[:, 0].tolist() == COST.tolist()
+    frame = pd.concat([*parts, with_row("Grand total", SIZE.sum(), COST.sum())[-1:]])
+    for rows in (frame, frame[:-1], frame.sample(frac=1, random_state=0)):
+        assert sorted(read(rows).y[:, 0]) == sorted(COST)
+    with pytest.raises(InputError, match="labelled 'Area 0 Total'"):
+        read(pd.concat([parts[0], SHOPS[25:]]))
+
+
+def test_a_total_for_every_two_rows_is_no_category(read):
+    pairs = COST.reshape(50, 2)
+    frame = pd.DataFrame({"sex": ["women", "men", "Total"] * 50, "size": SIZE[:50].repeat(3)})
+    cost = np.c_[pairs, pairs.sum(axis=1)].ravel()
+    assert read(frame.assign(cost=cost)).y[:, 0].tolist() == COST.tolist()
+    with pytest.raises(InputError, match="--totals skip"):
+        read(frame.assign(cost=cost)[1:])
+    assert len(read(frame.assign(cost=cost)[1:], totals="skip").y) == 99
 
 
 @pytest.mark.parametrize(
@@ -86,6 +100,7 @@ def coded(values, code, count):
         (COST, -200),
         (COST, -1),
         (COST, 999.9),
+        (COST, 5000),
         (COST, 9.96921e36),
         (COST - 100, -9999),
         (COST * 20 - 2000, -99),
@@ -137,6 +152,8 @@ def test_a_code_may_belong_to_one_column(read):
     with pytest.raises(InputError, match="--missing size=99"):
         read(frame)
     assert 99 in read(frame, missing="size=99").y
+    with pytest.raises(InputError, match="'seize=99' names no column"):
+        read(frame, missing="seize=99")
     curve = read(SHOPS.assign(size=range(100)), inputs=(), time="size", missing=0)
     assert len(curve.y) == 100
 
@@ -173,6 +190,7 @@ def test_thousands_beside_whole_numbers_raise_a_question(read, mark, between):
         ("size,cost,note", lambda k, n: f"{k},{n:,}"),
         ("size,cost,note", lambda k, n: f"{k},{n:,}" + "," * (n < 1000)),
         ("size,cost,", lambda k, n: f"{k},{n + 2000:,}"),
+        ("size,cost,note", lambda k, n: f"{k},{n + 2000:,}"),
         ("size,cost,", lambda k, n: f"{k},{n},25"),
         ("size,cost,note", lambda k, n: f"{k},{n}," if n < 1000 else f"{k},{n + 100:,}"),
         ("staff,size,cost,note", lambda k, n: f"{n:,},{k},{k},"),
