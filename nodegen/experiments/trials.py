@@ -134,9 +134,11 @@ def _train_and_test(
         measured["gap"] = test_loss - train_loss
         if job.large_test_rows:
             step = max(LARGE_ROWS_AT_ONCE // job.large_test_rows, 1)
-            groups = [slice(first, first + step) for first in range(0, len(x), step)]
-            measured["large_test_loss"] = np.concatenate([large_loss(group) for group in groups])
-            measured["large_gap"] = measured["large_test_loss"] - train_loss
+            # Small results that were kept would pin the freed rows' memory between them.
+            large = np.empty(len(x))
+            for first in range(0, len(x), step):
+                large[first : first + step] = large_loss(slice(first, first + step))
+            measured |= {"large_test_loss": large, "large_gap": large - train_loss}
     finite = np.asarray(np.isfinite(list(measured.values())).all(0))
     stack.record_failures(~finite, f"After training, {OVERFLOW}.")
     measured["solver_error"] = solver_error

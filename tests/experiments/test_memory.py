@@ -35,7 +35,7 @@ def test_pieces_give_the_results_of_the_whole(monkeypatch, run):
 @pytest.mark.parametrize(
     "call",
     [
-        "lipschitz_penalty([0], 12, 0, large_test_rows=10**6, device='cpu')",
+        "lipschitz_penalty([0], 40, 1, large_test_rows=10**6, device='cpu')",
         "width([50], 1, 1, rows=40_000, device='cpu')",
     ],
 )
