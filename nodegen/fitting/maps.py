@@ -38,7 +38,6 @@ def fit_map(
         CONSTANT: "the median of the training values",
         LINE: "a linear function of the inputs, by least squares",
         ROBUST_LINE: "a linear function of the inputs, by least absolute error with a ridge",
-        FLOW: "",
     }
     names = best_methods(methods, x, y, folds)
     fitted = {name: method(np.ones(len(x), bool)) for name, method in methods.items()}
@@ -46,6 +45,7 @@ def fit_map(
     judges = np.where(out, np.arange(len(x)) if subjects is None else subjects, -1)
     if len(np.unique(judges[out])) >= FEWEST_JUDGES:
         flow = fit_flow(x, y, fitted[ROBUST_LINE], judges, seed, progress)
+        words[FLOW] = "a flow that did not beat its linear start"
     if flow is not None:
         linear = by_column({name: methods[name](~out) for name in set(names)}, names)
         gain = np.abs(linear(x) - y) - np.abs(flow.predict(x) - y)

@@ -1,6 +1,7 @@
 """Do rows that share a label agree with each other more than independent rows would?"""
 
 import math
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
@@ -26,6 +27,12 @@ LEAST_NOISE = 3e-3
 #: The kernels' widths, in typical distances between neighbours.
 WIDTHS = (1.5, 4, 12, 40)
 WILD = 5
+#: Up to this many labels lie on some winding trend by luck, so they are held to a stiff one.
+FEW_LABELS = 15
+#: They also say little, and a miss costs most there, so the check may fire this much more often.
+FEW_ALARMS = 5
+#: An input belongs to a subject if at most this share of its variance lies within subjects.
+TIGHT = 0.1
 
 
 def label_means(codes: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -48,25 +55,46 @@ def residuals_agree(codes: np.ndarray, residuals: np.ndarray) -> bool:
     return bool((between > within * max(chance, 1 + MATERIAL * counts.mean())).any())
 
 
-def _left_out_errors(places: np.ndarray, means: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def is_haphazard(column: np.ndarray) -> bool:
+    """Whether a few values lie as measurements do. Planned levels lie evenly, or ever wider."""
+    gaps = np.diff(np.unique(column))
+    if not FEWEST_LABELS <= len(gaps) + 1 <= FEW_LABELS:
+        return False
+    even = np.isclose(gaps, np.median(gaps), rtol=0.05, atol=0).mean() > 0.5
+    return bool((gaps[1:] < 0.8 * gaps[:-1]).any() and not even)
+
+
+def _kernels(places: np.ndarray, stiff: bool) -> Iterator[np.ndarray]:
+    """The trends to try: lines and parabolas if ``stiff``, and else any smooth one."""
+    if stiff:
+        centre, scale = centre_and_scale(places)
+        scaled = (places - centre) / scale
+        yield (line := 1 + scaled @ scaled.T)
+        yield line + scaled**2 @ scaled.T**2
+        return
+    for columns, width in product((places, stats.rankdata(places, axis=0)), (0, *WIDTHS)):
+        scaled = columns / centre_and_scale(columns)[1]
+        distances = cdist(scaled, scaled)
+        if distances.any():
+            nearest = np.median(np.where(distances > 0, distances, np.inf).min(axis=1))
+            # The first kernel follows jumps and corners, and the others smooth effects.
+            yield (
+                np.exp(-((distances / (width * nearest)) ** 2) / 2)
+                if width
+                else np.exp(-distances / (4 * distances.max()))
+            )
+
+
+def _left_out_errors(
+    kernels: Iterator[np.ndarray], means: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
     """Each mean less its prediction from the others, in units of what one row's noise explains.
 
     The predictor is the kernel smoother that errs least, for each column.
     """
     root = np.sqrt(counts)[:, None]
     least, best = np.full(means.shape[1], np.inf), np.zeros_like(means)
-    for columns, width in product((places, stats.rankdata(places, axis=0)), (0, *WIDTHS)):
-        scaled = columns / centre_and_scale(columns)[1]
-        distances = cdist(scaled, scaled)
-        if not distances.any():
-            continue
-        nearest = np.median(np.where(distances > 0, distances, np.inf).min(axis=1))
-        # The first kernel follows jumps and corners, and the others smooth effects.
-        kernel = (
-            np.exp(-((distances / (width * nearest)) ** 2) / 2)
-            if width
-            else np.exp(-distances / (4 * distances.max()))
-        )
+    for kernel in kernels:
         strengths, directions = np.linalg.eigh(root * kernel * root.T)
         for ridge in strengths.max() * np.logspace(-12, 0, 9):
             inverse = directions / (strengths.clip(min=0) + ridge) @ directions.T
@@ -94,12 +122,18 @@ def means_are_rough(
     moves[np.abs(moves) < 1e-9] = 0
     slopes, _, rank, _ = np.linalg.lstsq(moves, noise)
     spare = len(y) - len(patch) - rank
-    if spare < 1 or (counts > 1).sum() < FEWEST_LABELS:
+    # One row speaks for each label, as means of equal values differ by rounding.
+    fixed = x[inside][np.unique(codes, return_index=True)[1]].T[moves.var(axis=0) <= TIGHT]
+    # A small sample of one whole-numbered input has a few ties by chance.
+    repeated = len(fixed) > 1 or len(y) >= 2 * len(patch)
+    stiff = repeated and len(patch) <= FEW_LABELS and any(map(is_haphazard, fixed))
+    if spare < 1 or (counts > 1).sum() < (2 if stiff else FEWEST_LABELS):
         return False
     variance = ((noise - moves @ slopes) ** 2).sum(axis=0) / spare
     deviation = np.maximum(np.sqrt(variance), LEAST_NOISE * centre_and_scale(y)[1])
-    errors = np.abs(_left_out_errors(places, means, counts))[counts > 1]
+    errors = np.abs(_left_out_errors(_kernels(places, stiff), means, counts))[counts > 1]
     surprises = -math.log(2) - stats.t.logsf(errors / deviation, spare)
     total = surprises.clip(max=MOST_SURPRISE).sum(axis=0).max()
+    false_alarm *= FEW_ALARMS if stiff else 1
     # Fisher's way to combine chances: for Gaussian noise, each surprise is exponential.
     return bool(stats.gamma.sf(total / ALLOWANCE, len(errors)) < false_alarm / y.shape[1])

@@ -16,11 +16,15 @@ from nodegen.tables.table import Table
 
 #: A fit has failed if its held-out loss is at least this share of the best constant's.
 NO_GAIN = 0.95
+#: That constant is fitted to the held-out rows, so on fewer subjects it beats even a good fit.
+FEWEST_SUBJECTS = 5
 
 
 def outcome(found: Certificate, models: Sequence[str]) -> str:
     """``failed``, ``unproved`` or ``useful``: how a fit and its bound compare with a constant."""
-    if set(models) == {CONSTANT} or found.empirical_risk >= NO_GAIN * found.baseline_risk:
+    fair = found.bounds[0].terms.get("subjects", FEWEST_SUBJECTS) >= FEWEST_SUBJECTS
+    no_gain = found.empirical_risk >= NO_GAIN * found.baseline_risk
+    if set(models) == {CONSTANT} or (fair and no_gain):
         return "failed"
     return "useful" if found.risk_bound < found.baseline_risk else "unproved"
 
@@ -106,7 +110,7 @@ class TableCertificate:
         """What is known exactly of the rows in hand, in words."""
         cut = int((self._errors > self.certificate.loss_cap).sum())
         uncapped = (
-            f" The cap cuts {cut:,} of them, and without it their mean error is "
+            f" The cap cuts {cut:,} of them, and without it the mean error of all the rows is "
             f"{number(self._errors.mean(), DIGITS)}."
         )
         return (

@@ -17,12 +17,21 @@ from scipy.spatial import KDTree
 from nodegen.errors import InputError
 from nodegen.fitting.rivals import fit_robust_line
 from nodegen.fitting.scaling import centre_and_scale
-from nodegen.tables.agreement import FALSE_ALARM, label_means, means_are_rough, residuals_agree
+from nodegen.tables.agreement import (
+    FALSE_ALARM,
+    FEWEST_LABELS,
+    TIGHT,
+    is_haphazard,
+    label_means,
+    means_are_rough,
+    residuals_agree,
+)
 from nodegen.tables.splitting import fingerprints
 from nodegen.tables.table import Table
 
 #: An input with at most this many values is a factor, whose levels may have any effects.
-#: Values that are not evenly spaced count as a factor only up to the second number.
+#: Values that are not evenly spaced count as a factor only up to the second number, and
+#: haphazard ones never do.
 FEW_LEVELS, FEW_UNEVEN_LEVELS = 12, 7
 #: Repeats matter if they hold this share of the rows.
 REPEATED_SHARE = 0.1
@@ -30,8 +39,8 @@ REPEATED_SHARE = 0.1
 EXCESS_TIES, CLUMPED_TIES = 1.1, 3
 #: Clumped inputs are a sign of subjects already, so the check on their values may fire this often.
 CLUMPED_ALARM = 0.02
-#: An input belongs to a subject if at most this share of its variance lies within subjects.
-TIGHT = 0.1
+#: So few repeats of several measurements hardly test the values, and cost little if joined.
+SCANT_REPEATS, SCANT_ALARM = 20, 0.2
 #: The most inputs among which clusters are sought.
 CLUSTER_ROWS = 2000
 #: The most rows whose residuals are compared.
@@ -111,7 +120,8 @@ class _Search:
         self.measured = {
             name: column
             for name, column in self.inputs
-            if name not in table.categories and _is_measured(column[training])
+            if name not in table.categories
+            and (_is_measured(column[training]) or is_haphazard(column[training]))
         }
         self.same_inputs = _dense(fingerprints(table.x.T))
         self.same_rows = _dense(fingerprints([self.same_inputs, *table.y.T]))
@@ -154,12 +164,16 @@ class _Search:
             labels = _filled(columns[name])
             if not _repeats(codes := self.seen(labels)):
                 continue
-            several = (np.bincount(codes) > 1).sum() > FEW_UNEVEN_LEVELS
+            repeated = (np.bincount(codes) > 1).sum()
             agree = name in self.agreeing
-            if SUBJECT_NAME.search(name) or (several and LABEL_NAME.search(name)):
+            if SUBJECT_NAME.search(name) or (
+                repeated > FEW_UNEVEN_LEVELS and LABEL_NAME.search(name)
+            ):
                 # The fit may have learnt the subjects by heart, which a line cannot.
                 found = agree or residuals_agree(codes, self.line_residuals)
-            elif several and any(self.fixes(codes, column) for column in self.measured.values()):
+            elif repeated > FEWEST_LABELS and any(
+                self.fixes(codes, column) for column in self.measured.values()
+            ):
                 found = means_are_rough(codes, self.x, self.y, CLUMPED_ALARM)
             else:
                 found = agree and self.is_planned(codes)
@@ -213,7 +227,9 @@ class _Search:
         copies = self.seen(self.same_rows).max() == codes.max() and _is_measured(self.y[:, 0])
         if one_category or not (clumped or tied or copies):
             return
-        if means_are_rough(codes, self.x, self.y, CLUMPED_ALARM if clumped else FALSE_ALARM):
+        scant = len(self.measured) > 1 and len(codes) - codes.max() <= SCANT_REPEATS
+        alarm = (SCANT_ALARM if scant else CLUMPED_ALARM) if clumped else FALSE_ALARM
+        if means_are_rough(codes, self.x, self.y, alarm):
             yield Subjects(self.same_inputs, "a time" if self.table.times else "their inputs")
 
     def by_one_input(self) -> Iterator[Subjects]:
@@ -246,7 +262,7 @@ class _Search:
         """Coarse values hide copies from the training rows. A question needs no such care."""
         counts = np.bincount(self.same_rows)
         copies = int(np.gcd.reduce(counts))
-        if (len(counts) - 1) * math.log10(copies) > 4 and np.ptp(self.table.y, axis=0).any():
+        if (len(counts) - 1) * math.log10(copies) > 3 and np.ptp(self.table.y, axis=0).any():
             raise InputError(
                 f"Every row occurs a multiple of {copies} times, so the rows look like copies. "
                 "Remove the copies, name the subjects with --group, or give --independent."

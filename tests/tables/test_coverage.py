@@ -196,6 +196,30 @@ def test_repeats_get_a_question_or_a_bound_for_a_new_subject(name):
     assert units.count("row") <= 3
 
 
+@pytest.mark.parametrize("inputs", ["a", "ab", "bc"])
+def test_a_handful_of_unnamed_subjects_do_not_pass_for_a_factor(inputs):
+    units = [trial(patients(12, inputs), 7 + seed % 4, seed)[1] for seed in range(24)]
+    assert units.count("row") <= 3
+
+
+def test_a_few_pairs_of_visits_are_found():
+    units = [trial(patients(2), 15 + seed % 6, seed)[1] for seed in range(30)]
+    assert units.count("row") <= 1
+
+
+@pytest.mark.parametrize(
+    ("levels", "effect"),
+    [
+        ([0, 1, 2, 5, 10, 20, 50], lambda a: 9 * np.sin(a)),
+        ([0, 1, 2, 3, 7, 8], lambda a: 9 * np.sin(a**2)),
+        ([23, 31, 33, 48, 49, 62, 77], lambda a: a**2 / 100),
+    ],
+)
+def test_a_few_levels_that_are_planned_or_follow_a_trend_stay_rows(levels, effect):
+    source = along("a", lambda rng, n: rng.choice(levels, n), about(effect))
+    assert_rare([trial(source, 100 + 20 * seed, seed)[1] != "row" for seed in range(10)], 0.03)
+
+
 @pytest.mark.parametrize("inputs", ["ab", "t"])
 def test_named_groups_get_a_bound_for_a_new_one(inputs):
     source = patients(10, inputs, label="ward")

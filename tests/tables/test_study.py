@@ -7,6 +7,7 @@ import pytest
 from nodegen import risk_bound
 from nodegen.errors import InputError
 from nodegen.fitting import flows
+from nodegen.settings.your_model import SETTINGS, reading_options
 from nodegen.tables import certify_table, plots, read_table, report
 
 RNG = np.random.default_rng(1)
@@ -96,17 +97,15 @@ def test_each_column_has_a_bound_in_its_own_units_and_delta_pays_for_all():
 
 
 def test_the_headline_says_what_the_cap_hid():
-    frame = YEARS.assign(
-        level=YEARS.level.mask(YEARS.index.isin([3, 8, 21, 29, 40, 55, 62, 77, 84, 95]), 1000)
-    )
+    floods = YEARS.index.isin([3, 8, 21, 29, 40, 55, 62, 77, 84, 95])
+    frame = YEARS.assign(level=YEARS.level + 1000 * floods)
     result = certified(frame, {"loss_cap": 2}, time="year", values="level")
     errors = np.abs(frame.level - result.predictions[:, 0])
     cut = (errors[result.held_out] > 2).sum()
     assert cut and f"errors of {cut} of the 30" in result.certificate.guarantee
     assert result.certificate.uncapped_error == pytest.approx(errors[result.held_out].mean())
-    assert (
-        f"cuts 10 of them, and without it their mean error is {errors.mean():.2f}" in result.record
-    )
+    assert "cuts 10 of them" in result.record
+    assert f"mean error of all the rows is {errors.mean():.4g}" in result.record
     assert f"is {errors.clip(upper=2).mean():.4f}. That is computed" in result.record
 
 
@@ -146,6 +145,15 @@ def test_noise_is_called_a_failure_and_signal_is_not(kind):
     assert (noise.outcome, signal.outcome) == ("failed", "useful")
 
 
+def test_a_constant_that_is_fitted_to_one_subject_does_not_fail_a_fit():
+    ward = YEARS.year % 4
+    frame = YEARS.assign(ward=ward, dose=ward + YEARS.level / 100, level=10 * ward + ward % 2)
+    result = certified(frame, inputs="dose", values="level", group="ward")
+    assert result.certificate.empirical_risk > result.certificate.baseline_risk
+    assert result.outcome == "unproved"
+    assert "neural ODE" not in result.certificate.predictor
+
+
 def test_errors_that_agree_within_a_covariate_are_named():
     side = RNG.integers(3, size=100)
     frame = YEARS.assign(side=side, level=YEARS.level + side**2)
@@ -160,3 +168,24 @@ def test_the_bars_round_their_bounds_up():
         shown = [float(text.get_text()) for text in plots.bounds_panel(result).texts]
         for label, bound in zip(shown[1:3], result.certificate.bounds[::-1], strict=True):
             assert bound.value <= label < 1.01 * bound.value
+
+
+def test_the_chapter_takes_the_options_that_errors_name(tmp_path):
+    given = {"time": "auto", "missing": ["-9"], "decimal": "auto", "group": ""}
+    more = "--missing=-x --decimal comma --sheet 'Site A' --header 0"
+    assert reading_options(given | {"reading": more}) == {
+        "time": "auto",
+        "missing": ["-9", "-x"],
+        "decimal": "comma",
+        "sheet": "Site A",
+        "header": 0,
+    }
+    assert given["missing"] == ["-9"]
+    for bad in ("--header", "--header x", "--sheet 'A", "--s 1", "--help", "3"):
+        with pytest.raises(InputError, match="reading"):
+            reading_options({"reading": bad})
+    YEARS.to_csv(file := tmp_path / "years.csv")
+    chosen = {"file": str(file), "time": "year", "values": ["level"]}
+    SETTINGS.checked(chosen | {"reading": "--skip-lines 60-"})
+    with pytest.raises(InputError, match="Too few rows"):
+        SETTINGS.checked(chosen | {"reading": "--skip-lines 9-"})
