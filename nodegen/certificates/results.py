@@ -137,7 +137,7 @@ class Certificate:
             return claim
         return (
             f"{claim} The cap cut the errors of {self.capped_rows:,} of the {self._judged()}. "
-            f"Without it their mean error is {number(self.uncapped_error, DIGITS)}, which the "
+            f"Without it the mean error of them all is {number(self.uncapped_error, DIGITS)}, which the "
             "bound does not cover."
         )
 
