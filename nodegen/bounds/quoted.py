@@ -7,9 +7,9 @@ in time, and ``input_norm`` and ``outcome_norm`` bound the data.
 
 import math
 
-from nodegen.bounds.arguments import POSITIVE, checked
 from nodegen.bounds.arithmetic import exp, product
 from nodegen.errors import InputError
+from nodegen.settings.rules import POSITIVE, checked
 
 
 def _require_rows(rows: int, fewest: float, theorem: str, condition: str) -> None:

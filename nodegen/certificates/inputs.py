@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from nodegen.arrays import numbers, plain
-from nodegen.bounds.arguments import RULES, Range
 from nodegen.errors import InputError
+from nodegen.settings.rules import RULES, Number
 
 MOST_ROWS = 10_000_000
 MOST_COLUMNS = 1_000
 #: Squared distances of this size still fit in double precision.
-CAP = Range("a number from 1e-100 to 1e100", lambda value: 1e-100 <= value <= 1e100)
+CAP = Number(1e-100, 1e100)
 DELTA = RULES["delta"]
 
 

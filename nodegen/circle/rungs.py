@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 
-from nodegen.bounds.arguments import POSITIVE
 from nodegen.certificates.betting import kl_bound, risk_bound
 from nodegen.certificates.curves import certify_curve
 from nodegen.certificates.losses import capped_losses
@@ -19,7 +18,7 @@ from nodegen.circle.problem import (
     sample,
     true_risk,
 )
-from nodegen.settings.rules import SEED, Several, Whole
+from nodegen.settings.rules import POSITIVE, SEED, Several, Whole
 
 ROWS = Whole(20, 1_000_000)
 

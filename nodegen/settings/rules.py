@@ -2,17 +2,21 @@
 
 import ast
 import csv
+import functools
 import json
 import math
 import re
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, cast
+from typing import Any, ParamSpec, TypeVar
 
 from nodegen.errors import InputError
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 class Rule:
@@ -66,22 +70,28 @@ class Whole(Rule):
 
 @dataclass(frozen=True)
 class Number(Rule):
-    """A finite number from ``low`` to ``high``."""
+    """A number from ``low`` to ``high``, which are left out if it is ``strict``."""
 
     low: float = -math.inf
     high: float = math.inf
+    strict: bool = False
+    finite: bool = True
 
     def convert(self, value: Any) -> float | None:
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, Real)
-            or not -1e308 < cast(float, value) < 1e308
-        ):
-            return None
-        return float(value) if self.low <= float(value) <= self.high else None
+        if isinstance(value, Real) and not isinstance(value, bool):
+            with suppress(OverflowError):
+                x = float(value)
+                inside = self.low < x < self.high if self.strict else self.low <= x <= self.high
+                return x if inside and not (self.finite and math.isinf(x)) else None
+        return None
 
     def __str__(self) -> str:
-        return f"a number{_span(self.low, self.high)}"
+        if not self.strict:
+            endless = self.finite and -math.inf < self.low < self.high == math.inf
+            return f"a {'finite ' * endless}number{_span(self.low, self.high)}"
+        if self.high < math.inf:
+            return f"a number strictly between {self.low} and {self.high}"
+        return f"a finite number above {self.low}"
 
 
 @dataclass(frozen=True)
@@ -170,3 +180,60 @@ def rule_like(default: Any) -> Rule:
 
 SEED = Whole(0, 2**32 - 1)
 DEVICE = Text(("auto", "cpu", "cuda"))
+# A size may be infinite, because one formula's overflow is the next one's argument.
+SIZE = Number(0, finite=False)
+POSITIVE = Number(0, strict=True)
+COUNT = Whole(1, 1e60)
+DELTA = Number(0, 1, strict=True)
+#: Squared distances of this size still fit in double precision.
+LOSS_CAP = Number(1e-100, 1e100)
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(
+        (
+            *("initial_norm", "weight_norm", "bias_norm", "weight_rate", "bias_rate", "drift"),
+            *("lipschitz", "offset", "solution", "arc", "speed", "size", "anchor_norm"),
+            *("sensitivity", "output_weight_norm", "output_bias_norm"),
+            *("input_norm", "outcome_norm", "basis_size"),
+        ),
+        SIZE,
+    ),
+    **dict.fromkeys(
+        ("activation_lipschitz", "basis_lipschitz", "loss_lipschitz", "loss_cap"), POSITIVE
+    ),
+    **dict.fromkeys(("radius", "margin"), POSITIVE),
+    **dict.fromkeys(
+        ("rows", "dimension", "layers", "blocks", "classes", "parameters", "time_cells", "basis"),
+        COUNT,
+    ),
+    "horizon": Number(0),
+    "delta": DELTA,
+    "anchor": Text(("start", "mid")),
+    "times": Text(("uniform", "any")),
+    "monotone": Flag(),
+}
+
+
+def plain(rule: Rule, name: str, value: Any) -> Any:
+    """``value`` as a plain value that follows ``rule``. A gradient is refused, not dropped."""
+    if getattr(value, "requires_grad", False):
+        raise InputError(
+            f"{name} needs a gradient, but this bound is a plain number and would pass none on. "
+            "To train against V, add nodegen.penalty(field, z0) to the loss. To get the number, "
+            "call .detach() first."
+        )
+    return rule.checked(name, value)
+
+
+def checked(formula: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Hold each keyword argument of ``formula`` to the rule of its name, as a plain value."""
+    optional = {name for name, value in (formula.__kwdefaults__ or {}).items() if value is None}
+
+    @functools.wraps(formula)
+    def guarded(*positional: Arguments.args, **named: Arguments.kwargs) -> Result:
+        for name, value in named.items():
+            if name in RULES and not (value is None and name in optional):
+                named[name] = plain(RULES[name], name, value)
+        return formula(*positional, **named)
+
+    return guarded

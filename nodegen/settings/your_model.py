@@ -8,7 +8,7 @@ from typing import Any
 from nodegen.errors import InputError
 from nodegen.settings import Settings
 from nodegen.settings.rules import SEED, Flag, Number, Rule, Several, Text, Whole
-from nodegen.tables import command, options
+from nodegen.tables import options
 
 #: The parameters that go to ``read_table``, under its names.
 READING: dict[str, Rule] = {
@@ -29,7 +29,7 @@ def reading_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """
     found = argparse.Namespace(**{name: given[name] for name in READING if given.get(name)})
     parser = argparse.ArgumentParser(add_help=False, exit_on_error=False, allow_abbrev=False)
-    for name, settings in command.READING.items():
+    for name, settings in options.READING_FLAGS.items():
         parser.add_argument(f"--{name.replace('_', '-')}", default=argparse.SUPPRESS, **settings)
     try:
         unknown = parser.parse_known_args(shlex.split(given.get("reading", "")), found)[1]
@@ -55,7 +55,8 @@ def _check_table(given: Mapping[str, Any]) -> None:
         raise InputError("Rows in groups are not independent. Set group or independent.")
     from nodegen.tables import read_table
 
-    read_table(given["file"], **{"values": []} | chosen)
+    chosen.setdefault("values", [])
+    read_table(given["file"], **chosen)
 
 
 SETTINGS = Settings(

@@ -5,37 +5,14 @@ import json
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from nodegen.errors import InputError
-from nodegen.settings.rules import SEED, split_at_commas
+from nodegen.settings.rules import SEED
 from nodegen.tables import options
 from nodegen.tables.options import DELTA, LOSS_CAP
 
 #: The longest start of a page's name, in bytes. File systems allow 255 for the whole.
 LONGEST_STEM = 180
-
-
-LISTED: dict[str, Any] = {"type": split_at_commas, "action": "extend", "metavar": "COLUMN,..."}
-#: The options that settle how a file is read, under their names in ``read_table``.
-READING: dict[str, dict[str, Any]] = {
-    "missing": {"action": "append", "metavar": "VALUE", "help": "a code for a missing value"},
-    "not_missing": {"action": "append", "metavar": "VALUE", "help": "a value that is real data"},
-    "categories": LISTED | {"help": "inputs that are categories, though they hold numbers"},
-    "strip": {"action": "append", "metavar": "TEXT", "help": "a flag or unit beside numbers"},
-    "decimal": {"choices": options.DECIMAL.choices, "help": "if 1.234 is ambiguous"},
-    "date_order": {"choices": options.DATE_ORDER.choices, "help": "if 01/02/03 is ambiguous"},
-    "time_format": {"metavar": "PATTERN", "help": "a pattern such as %%Y%%j, or number"},
-    "wrap": {"choices": options.WRAP.choices, "help": "if the times pass midnight or New Year"},
-    "sheet": {"metavar": "NAME", "help": "the sheet of a workbook"},
-    "header": {"type": int, "metavar": "LINE", "help": "the line of the names, or 0 for none"},
-    "separator": {"choices": options.SEPARATOR.choices, "help": "what sets the cells apart"},
-    "skip_lines": {"action": "append", "metavar": "LINES", "help": "to leave out, as in 2,7-9,40-"},
-    "quotes": {"choices": options.QUOTES.choices, "help": "if a quote closes on a later line"},
-    "comments": {"choices": options.SKIP_OR_KEEP.choices, "help": "if rows start with #"},
-    "short_rows": {"choices": options.SKIP_OR_KEEP.choices, "help": "if rows lack a cell"},
-    "totals": {"choices": options.SKIP_OR_KEEP.choices, "help": "if a row may hold totals"},
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,8 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN,...",
         help="fit a curve against this column, or against several such as year,month",
     )
-    kind.add_argument("--inputs", help="fit a map from these columns", **LISTED)
-    add("--values", required=True, help="the columns to predict, by name or position", **LISTED)
+    kind.add_argument("--inputs", help="fit a map from these columns", **options.LISTED)
+    add(
+        "--values",
+        required=True,
+        help="the columns to predict, by name or position",
+        **options.LISTED,
+    )
     subjects = parser.add_mutually_exclusive_group().add_argument
     subjects("--group", metavar="COLUMN", help="rows that agree in this column are one subject")
     subjects("--independent", action="store_true", help="the rows are independent draws")
@@ -61,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     reading = parser.add_argument_group(
         "reading the file", "Where a file has two readings, the command names the one to add."
     )
-    for name, settings in READING.items():
+    for name, settings in options.READING_FLAGS.items():
         reading.add_argument(f"--{name.replace('_', '-')}", **settings)
 
 
@@ -88,7 +70,11 @@ def run(args: argparse.Namespace) -> int:
         inputs=args.inputs or (),
         values=args.values,
         group=args.group,
-        **{name: value for name in READING if (value := getattr(args, name)) is not None},
+        **{
+            name: value
+            for name in options.READING_FLAGS
+            if (value := getattr(args, name)) is not None
+        },
     )
     try:
         args.out.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any
 
 from nodegen.errors import InputError
-from nodegen.settings.rules import Number, Several, Text
+from nodegen.settings.rules import Number, Several, Text, split_at_commas
 
 MOST_BYTES = 200_000_000
 MOST_ROWS = 2_000_000
@@ -109,3 +109,25 @@ def typed(option: str, value: str) -> str:
     """An option with its value, as a shell and argparse need it."""
     like_an_option = value.startswith("-") and not re.fullmatch(r"-\d*\.?\d+", value)
     return f"{option}{'=' if like_an_option else ' '}{shlex.quote(value)}"
+
+
+LISTED: dict[str, Any] = {"type": split_at_commas, "action": "extend", "metavar": "COLUMN,..."}
+#: The options that settle how a file is read, as argparse takes them, under their names in ``read_table``.
+READING_FLAGS: dict[str, dict[str, Any]] = {
+    "missing": {"action": "append", "metavar": "VALUE", "help": "a code for a missing value"},
+    "not_missing": {"action": "append", "metavar": "VALUE", "help": "a value that is real data"},
+    "categories": LISTED | {"help": "inputs that are categories, though they hold numbers"},
+    "strip": {"action": "append", "metavar": "TEXT", "help": "a flag or unit beside numbers"},
+    "decimal": {"choices": DECIMAL.choices, "help": "if 1.234 is ambiguous"},
+    "date_order": {"choices": DATE_ORDER.choices, "help": "if 01/02/03 is ambiguous"},
+    "time_format": {"metavar": "PATTERN", "help": "a pattern such as %%Y%%j, or number"},
+    "wrap": {"choices": WRAP.choices, "help": "if the times pass midnight or New Year"},
+    "sheet": {"metavar": "NAME", "help": "the sheet of a workbook"},
+    "header": {"type": int, "metavar": "LINE", "help": "the line of the names, or 0 for none"},
+    "separator": {"choices": SEPARATOR.choices, "help": "what sets the cells apart"},
+    "skip_lines": {"action": "append", "metavar": "LINES", "help": "to leave out, as in 2,7-9,40-"},
+    "quotes": {"choices": QUOTES.choices, "help": "if a quote closes on a later line"},
+    "comments": {"choices": SKIP_OR_KEEP.choices, "help": "if rows start with #"},
+    "short_rows": {"choices": SKIP_OR_KEEP.choices, "help": "if rows lack a cell"},
+    "totals": {"choices": SKIP_OR_KEEP.choices, "help": "if a row may hold totals"},
+}
