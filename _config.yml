@@ -14,7 +14,7 @@ latex:
   use_jupyterbook_latex: false
 sphinx:
   extra_extensions:
-    - nodegen.build.extension
+    - nodegen.publish.extension
     - sphinx.ext.autodoc
     - sphinx.ext.napoleon
     - sphinx-mathjax-offline

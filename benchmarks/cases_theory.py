@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from nodegen import bounds, theory
+from nodegen import bounds, measurements
 
 Call = Callable[[], object]
 
@@ -17,19 +17,21 @@ def slacks(count: int) -> Call:
 
 
 def smallest_cover(points: int) -> Call:
-    return partial(theory.smallest_cover, np.random.default_rng(0).random((points, 2)), 0.25)
+    return partial(measurements.smallest_cover, np.random.default_rng(0).random((points, 2)), 0.25)
 
 
 def flows(count: int) -> Call:
     rng = np.random.default_rng(0)
     shape = {"dimension": 3, "layers": 2, "weight_norm": 0.8, "bias_norm": 0.5, "weight_rate": 0.3}
-    fields = [theory.random_field(rng, **shape) for _ in range(count)]
-    return lambda: [theory.flow(field, np.ones(3), np.linspace(0, 1.5, 61)) for field in fields]
+    fields = [measurements.random_field(rng, **shape) for _ in range(count)]
+    return lambda: [
+        measurements.flow(field, np.ones(3), np.linspace(0, 1.5, 61)) for field in fields
+    ]
 
 
 def resnet(blocks: int) -> Call:
     task = {"rows": 500, "noise": 0.5, "epochs": 30, "trials": 1, "seed": 0}
-    return partial(theory.resnet_trials, [(blocks, 4)], **task)
+    return partial(measurements.resnet_trials, [(blocks, 4)], **task)
 
 
 CASES: dict[str, Callable[[], Call]] = {

@@ -13,7 +13,7 @@ import pandas as pd
 
 import benchmarks
 from benchmarks.processes import call, run
-from nodegen.build.book import Book
+from nodegen.publish.book import Book
 
 #: For each chapter, a parameter at ten times its quick value, or at its limit.
 TEN_TIMES = {

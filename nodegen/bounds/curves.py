@@ -8,8 +8,8 @@ the prediction.
 
 import math
 
+from nodegen._core.validation import COUNT, checked, plain
 from nodegen.bounds.arithmetic import product
-from nodegen.settings.rules import COUNT, checked, plain
 
 #: G of the speed bound, by the anchor time and the law of the times.
 SPEED_FACTORS = {

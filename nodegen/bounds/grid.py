@@ -6,7 +6,7 @@ grid, and pass ``classes=len(GRID) ** k`` to the slack if k norms were rounded.
 
 import math
 
-from nodegen.settings.rules import SIZE, plain
+from nodegen._core.validation import SIZE, plain
 
 GRID = tuple(0.01 * 1.1**step for step in range(128))
 

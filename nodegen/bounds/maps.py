@@ -6,9 +6,9 @@ measured in units of those limits, so that the class is a unit ball.
 
 import math
 
+from nodegen._core.validation import COUNT, checked
 from nodegen.bounds.arithmetic import grown, product
 from nodegen.bounds.solutions import growth
-from nodegen.settings.rules import COUNT, checked
 
 
 @checked

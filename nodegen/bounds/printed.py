@@ -5,10 +5,10 @@ Each is false for some arguments in its stated range, so none is a certificate.
 
 import math
 
+from nodegen._core.errors import InputError
+from nodegen._core.validation import checked
 from nodegen.bounds.arithmetic import grown, power, product
 from nodegen.bounds.curves import confidence_term
-from nodegen.errors import InputError
-from nodegen.settings.rules import checked
 
 
 @checked

@@ -7,9 +7,9 @@ in time, and ``input_norm`` and ``outcome_norm`` bound the data.
 
 import math
 
+from nodegen._core.errors import InputError
+from nodegen._core.validation import POSITIVE, checked
 from nodegen.bounds.arithmetic import exp, product
-from nodegen.errors import InputError
-from nodegen.settings.rules import POSITIVE, checked
 
 
 def _require_rows(rows: int, fewest: float, theorem: str, condition: str) -> None:

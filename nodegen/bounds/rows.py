@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from nodegen.settings.rules import COUNT, POSITIVE, plain
+from nodegen._core.validation import COUNT, POSITIVE, plain
 
 
 def rows_needed(slack: Callable[..., float], *, target: float, fewest: int = 1) -> float:

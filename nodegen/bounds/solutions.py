@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from nodegen._core.errors import InputError
+from nodegen._core.validation import POSITIVE, SIZE, checked, plain
 from nodegen.bounds.arithmetic import exp, geometric_sum, grown, log, mean_exp, power, product
-from nodegen.errors import InputError
-from nodegen.settings.rules import POSITIVE, SIZE, checked, plain
 
 
 @dataclass(frozen=True)

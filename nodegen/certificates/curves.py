@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodegen.arrays import plain, squeezed
-from nodegen.certificates import inputs, readouts, repeats
-from nodegen.certificates.ladder import Ladder
+from nodegen._core.arrays import plain, squeezed
+from nodegen._core.errors import InputError
+from nodegen._core.validation import DELTA, LOSS_CAP, SEED
+from nodegen.certificates import inputs, repeats
+from nodegen.certificates._models.door import SAME, Model, agree, copies, outputs, steady_outputs
+from nodegen.certificates._models.fields import Start, initial_state, take_in_field
+from nodegen.certificates._models.running import preserved
+from nodegen.certificates._solving import readouts
+from nodegen.certificates._solving.checked import Problem, Solution, solve
+from nodegen.certificates._solving.own_solver import Solver, solve_as_given
 from nodegen.certificates.losses import constant_risk, lengths
-from nodegen.certificates.own_solver import Solver, solve_as_given
 from nodegen.certificates.polygons import Polygon
 from nodegen.certificates.results import HELD_OUT, INDEPENDENT, Bound, Certificate, held_out_bounds
-from nodegen.certificates.solving import Problem, Solution, solve
-from nodegen.errors import InputError
-from nodegen.models.door import SAME, Model, agree, copies, outputs, steady_outputs
-from nodegen.models.fields import Start, initial_state, take_in_field
-from nodegen.models.running import preserved
-from nodegen.settings.rules import SEED
+from nodegen.certificates.training_bounds import Ladder
 
 #: With held-out rows, their bound's share of delta. The training rows' bounds get the rest.
 HELD_OUT_SHARE = 0.9
@@ -154,7 +155,7 @@ def certify_curve(
         InputError: An argument is bad, a time is outside the span, rows are repeated, the field
             fails or is random, or the solution blows up, needs too much work or does not repeat.
     """
-    cap, delta = inputs.CAP.checked("loss_cap", loss_cap), inputs.DELTA.checked("delta", delta)
+    cap, delta = LOSS_CAP.checked("loss_cap", loss_cap), DELTA.checked("delta", delta)
     seed, span = SEED.checked("seed", seed), inputs.time_span(span)
     solver, start = Solver.checked(method, options, rtol, atol), _one_start(z0, readout)
     training = None if t is None and y is None else _rows("", t, y, span)

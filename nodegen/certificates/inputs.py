@@ -5,15 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodegen.arrays import numbers, plain
-from nodegen.errors import InputError
-from nodegen.settings.rules import RULES, Number
+from nodegen._core.arrays import numbers, plain
+from nodegen._core.errors import InputError
 
 MOST_ROWS = 10_000_000
 MOST_COLUMNS = 1_000
-#: Squared distances of this size still fit in double precision.
-CAP = Number(1e-100, 1e100)
-DELTA = RULES["delta"]
 
 
 def table(name: str, values: Any, *, finite: bool = True) -> np.ndarray:

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from nodegen._core.validation import DELTA, LOSS_CAP
 from nodegen.certificates import inputs, repeats
+from nodegen.certificates._models.door import unsteady
+from nodegen.certificates._models.rowwise import rowwise
+from nodegen.certificates._models.running import preserved
 from nodegen.certificates.losses import constant_risk, lengths
 from nodegen.certificates.results import HELD_OUT, INDEPENDENT, Certificate, held_out_bounds
-from nodegen.certificates.rowwise import rowwise
-from nodegen.models.door import unsteady
-from nodegen.models.running import preserved
 
 FIXED = "The loss cap, delta and any scaling of y were chosen without the held-out rows."
 
@@ -40,7 +41,7 @@ def certify_map(
         InputError: An argument is bad, rows are repeated, or the model is random, fails on a row
             or needs too much work.
     """
-    cap, delta = inputs.CAP.checked("loss_cap", loss_cap), inputs.DELTA.checked("delta", delta)
+    cap, delta = LOSS_CAP.checked("loss_cap", loss_cap), DELTA.checked("delta", delta)
     given, values = inputs.pair("held_out", held_out, "(x, y)")
     x = inputs.table("held_out's x", given, finite=False)
     shaped = inputs.shaped_outcomes("held_out's y", values, len(x))

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import gammaln, rel_entr
 from scipy.stats import binom, gamma, poisson
 
-from nodegen.errors import InputError
+from nodegen._core.errors import InputError
 
 #: Repeats are refused when chance explains them less often than this.
 UNLIKELY = 1e-4

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nodegen._core.formatting import number, upper_bound
 from nodegen.certificates.betting import kl_bound, risk_bound
-from nodegen.formatting import number, upper_bound
 
 DIGITS = 4
 WIDTH = 88
@@ -137,8 +137,8 @@ class Certificate:
             return claim
         return (
             f"{claim} The cap cut the errors of {self.capped_rows:,} of the {self._judged()}. "
-            f"Without it the mean error of them all is {number(self.uncapped_error, DIGITS)}, which the "
-            "bound does not cover."
+            f"Without it the mean error of them all is "
+            f"{number(self.uncapped_error, DIGITS)}, which the bound does not cover."
         )
 
     def _judged(self) -> str:

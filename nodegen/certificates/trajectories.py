@@ -8,14 +8,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from nodegen.arrays import squeezed
+from nodegen._core.arrays import squeezed
+from nodegen._core.errors import InputError
+from nodegen._core.validation import DELTA, LOSS_CAP, Text
 from nodegen.certificates import inputs, repeats
-from nodegen.certificates.losses import best_constant, lengths
-from nodegen.certificates.own_solver import Solver
-from nodegen.certificates.results import Certificate, held_out_bounds
-from nodegen.certificates.solving import Problem, solve
-from nodegen.errors import InputError
-from nodegen.models.door import (
+from nodegen.certificates._models.door import (
     SAME,
     Model,
     Outputs,
@@ -26,9 +23,12 @@ from nodegen.models.door import (
     outputs,
     unsteady,
 )
-from nodegen.models.fields import Start, take_in_field
-from nodegen.models.running import preserved
-from nodegen.settings.rules import Text
+from nodegen.certificates._models.fields import Start, take_in_field
+from nodegen.certificates._models.running import preserved
+from nodegen.certificates._solving.checked import Problem, solve
+from nodegen.certificates._solving.own_solver import Solver
+from nodegen.certificates.losses import best_constant, lengths
+from nodegen.certificates.results import Certificate, held_out_bounds
 
 MOST_TRAJECTORIES = 100_000
 #: By default, odeint must be within this share of the loss cap of a checked solution.
@@ -210,7 +210,7 @@ def certify_trajectories(
         InputError: An argument is bad, trajectories are repeated, the field fails or is random,
             or a solution blows up or needs too much work.
     """
-    cap, delta = inputs.CAP.checked("loss_cap", loss_cap), inputs.DELTA.checked("delta", delta)
+    cap, delta = LOSS_CAP.checked("loss_cap", loss_cap), DELTA.checked("delta", delta)
     reduce, when = OVER_TIME[Text(tuple(OVER_TIME)).checked("over_time", over_time)]
     if isinstance(z0, tuple) and any(isinstance(part, Tensor) and part.ndim > 1 for part in z0):
         raise InputError(

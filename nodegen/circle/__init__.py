@@ -1,6 +1,6 @@
 """The paper's noisy circle, and the ladder of bounds for a neural ODE that is fitted to it."""
 
-from nodegen.circle.figures import headline, show_ladder
+from nodegen.circle.comparison import ladder
 from nodegen.circle.problem import (
     HORIZON,
     LOSS_CAP,
@@ -13,7 +13,6 @@ from nodegen.circle.problem import (
     sample,
     true_risk,
 )
-from nodegen.circle.rungs import ladder
 
 __all__ = [
     "HORIZON",
@@ -24,9 +23,7 @@ __all__ = [
     "best_constant_risk",
     "centre",
     "fit",
-    "headline",
     "ladder",
     "sample",
-    "show_ladder",
     "true_risk",
 ]

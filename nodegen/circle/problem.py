@@ -13,10 +13,10 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor, nn
 from torchdiffeq import odeint
 
+from nodegen._core.devices import one_thread
+from nodegen._core.validation import SEED, Whole
 from nodegen.certificates.inputs import column, outcomes
 from nodegen.certificates.losses import lengths
-from nodegen.devices import one_thread
-from nodegen.settings.rules import SEED, Whole
 
 HORIZON = 10.0
 NOISE = 0.5

@@ -5,13 +5,13 @@ JupyterLab and on Colab. What the build must find again travels in an output's m
 the key ``nodegen``.
 """
 
+from nodegen._core.formatting import lower_bound, number, rounded_down, rounded_up, upper_bound
 from nodegen.display.claims import CheckFailed, check, claim
 from nodegen.display.figures import COLOURS, figure, panel
 from nodegen.display.parameters import use_parameters
 from nodegen.display.progress import Progress
 from nodegen.display.sliders import slider
 from nodegen.display.text import as_text, download, say, table
-from nodegen.formatting import lower_bound, number, rounded_down, rounded_up, upper_bound
 
 __all__ = [
     "COLOURS",

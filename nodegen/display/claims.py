@@ -2,8 +2,8 @@
 
 import re
 
+from nodegen._core.errors import InputError, unknown_name
 from nodegen.display.text import say
-from nodegen.errors import InputError, unknown_name
 
 QUOTED = "quoted"
 #: Each verdict, with the tone in which the site shows it.

@@ -3,9 +3,10 @@
 import ast
 from typing import Any
 
-from nodegen import devices, settings
+from nodegen import chapters
+from nodegen._core import devices
+from nodegen._core.errors import InputError
 from nodegen.display.text import as_text, say
-from nodegen.errors import InputError
 
 # Where the work ran is no setting of the page, and an address or a path is not for publication.
 UNLISTED = ("device", "scheduler")
@@ -29,9 +30,9 @@ def use_parameters(chapter: str, namespace: dict[str, Any]) -> None:
     """
     devices.ignore_driver_warning()
     devices.keep_to_cpu_quota()
-    declared = settings.of_chapter(chapter)
+    declared = chapters.SETTINGS.get(chapter)
     if declared is None:
-        raise InputError(f"Chapter {chapter!r} has no settings: add nodegen/settings/{chapter}.py.")
+        raise InputError(f"Chapter {chapter!r} has no settings: add it to nodegen/chapters.py.")
     names = [*declared.rules, *_injected_names(namespace)]
     values = declared.checked({name: namespace[name] for name in names})
     namespace.update(values)

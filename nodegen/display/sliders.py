@@ -11,8 +11,8 @@ import ipywidgets as widgets
 from IPython.display import display
 from matplotlib.axes import Axes
 
+from nodegen._core.formatting import number
 from nodegen.display.figures import render, show_caption
-from nodegen.formatting import number
 
 # Shows the frame for the inputs' positions. It is an attribute because JupyterLab and static
 # pages both run those, while they treat script elements differently.

@@ -7,12 +7,12 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
+from nodegen._core.formatting import number, upper_bound
 from nodegen.display import figures
 from nodegen.display.claims import check, claim
 from nodegen.display.figures import COLOURS, panel
 from nodegen.display.text import download, say, table
 from nodegen.experiments import Trend, mean_with_interval
-from nodegen.formatting import number, upper_bound
 
 SWEPT_LABELS = {"width": "width", "penalty": "penalty λ"}
 MARKERS = "os^Dv<>ph"

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from IPython.display import HTML, Markdown, display
 
-from nodegen.errors import InputError
-from nodegen.formatting import number
+from nodegen._core.errors import InputError
+from nodegen._core.formatting import number
 
 
 def as_text(value: object) -> str:

@@ -16,19 +16,6 @@
   ``penalise`` are the arguments that made it.
 """
 
-from nodegen.experiments.figures import lipschitz_penalty, solution_penalty, width
-from nodegen.experiments.sweeps import Options
-from nodegen.experiments.trends import Trend, mean_with_interval, trend
-from nodegen.training.models import NeuralODE, differences
+import lazy_loader
 
-__all__ = [
-    "NeuralODE",
-    "Options",
-    "Trend",
-    "differences",
-    "lipschitz_penalty",
-    "mean_with_interval",
-    "solution_penalty",
-    "trend",
-    "width",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

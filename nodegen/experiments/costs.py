@@ -5,8 +5,8 @@ Time is counted in multiplications. Only ratios of it are used, scaled by measur
 
 from collections.abc import Callable
 
-from nodegen.training.architecture import Architecture
-from nodegen.training.trainer import KEPT
+from nodegen.experiments._training.architecture import Architecture
+from nodegen.experiments._training.trainer import KEPT
 
 #: What it costs to move one activation, and to call torch for one layer of one training step.
 ACTIVATION, CALL = 25, 2_000_000

@@ -3,7 +3,7 @@
 import torch
 from torch import Generator, Tensor
 
-from nodegen.training.models import Rows
+from nodegen.experiments._training.models import Rows
 
 CIRCLE_HORIZON = 10.0
 

@@ -11,13 +11,12 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from nodegen import cluster
-from nodegen.devices import choose_device
-from nodegen.experiments import costs
+from nodegen._core.devices import choose_device
+from nodegen._core.validation import DEVICE, SEED, Flag, Text
+from nodegen.experiments import _cluster, costs
 from nodegen.experiments.forecast import Forecast
+from nodegen.experiments.limits import LARGE_TEST_ROWS, TRIALS, WORKERS, check_kept, check_total
 from nodegen.experiments.trials import Job, Setting, Trial, run_job
-from nodegen.settings.experiments import LARGE_TEST_ROWS, TRIALS, WORKERS, check_kept, check_total
-from nodegen.settings.rules import DEVICE, SEED, Flag, Text
 
 #: Past this many numbers in its activations, weights and Adam's state, a stack leaves the cache.
 CPU_STACK_NUMBERS = 600_000
@@ -131,10 +130,10 @@ def sweep(
     report = progress or (lambda share: None)
     watch = Forecast([job.setting for job in jobs], [_work(job) for job in jobs], report)
     if scheduler:
-        finished = cluster.on_scheduler(run_job, jobs, scheduler, watch)
+        finished = _cluster.on_scheduler(run_job, jobs, scheduler, watch)
     else:
         most = 1 if device == "cuda" else min(workers or len(jobs), _workers_that_fit(jobs))
-        finished = cluster.on_this_machine(run_job, jobs, most, watch)
+        finished = _cluster.on_this_machine(run_job, jobs, most, watch)
 
     # A million trials fit in columns, where a dictionary for each would take gigabytes.
     first_row = {point: index * len(seeds) for index, point in enumerate(points.values())}

@@ -10,14 +10,13 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from nodegen import cluster
-from nodegen.devices import choose_device, one_thread
-from nodegen.errors import InputError
-from nodegen.experiments import costs
-from nodegen.training import norms
-from nodegen.training.architecture import Architecture
-from nodegen.training.models import NeuralODE, Rows
-from nodegen.training.trainer import FINAL_CHECK_ROWS, OVERFLOW, Stack
+from nodegen._core.devices import choose_device, one_thread
+from nodegen._core.errors import InputError
+from nodegen.experiments import _cluster, costs
+from nodegen.experiments._training import norms
+from nodegen.experiments._training.architecture import Architecture
+from nodegen.experiments._training.models import NeuralODE, Rows
+from nodegen.experiments._training.trainer import FINAL_CHECK_ROWS, OVERFLOW, Stack
 
 Record = dict[str, Any]
 
@@ -76,7 +75,7 @@ class Job:
 
     def report(self, share: float) -> None:
         """Tell whoever sent it what share of it is done."""
-        cluster.report(self.span[0] + share * (self.span[1] - self.span[0]))
+        _cluster.report(self.span[0] + share * (self.span[1] - self.span[0]))
 
 
 def _draw(setting: Setting, generator: Generator) -> list[Tensor]:

@@ -9,7 +9,7 @@ import torch
 from scipy.special import gammaln, logsumexp
 from torch import Tensor
 
-from nodegen.errors import InputError, unknown_name
+from nodegen._core.errors import InputError, unknown_name
 
 ERF_SLOPE = 2 / math.sqrt(math.pi)
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from nodegen.errors import InputError
-from nodegen.settings.rules import SEED, Whole
+from nodegen._core.errors import InputError
+from nodegen._core.validation import SEED, Whole
 
 #: Rows that were normalised in float32 pass, and are then normalised again.
 NORM_TOLERANCE = 1e-6

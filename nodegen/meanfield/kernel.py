@@ -10,11 +10,11 @@ import numpy as np
 from scipy.integrate import quad_vec
 from scipy.special import exprel
 
-from nodegen.errors import InputError
+from nodegen._core.errors import InputError
+from nodegen._core.validation import Number
 from nodegen.meanfield.activations import activation_named
 from nodegen.meanfield.data import distinct_rows, labels_for, unit_rows
 from nodegen.meanfield.network import ALPHA
-from nodegen.settings.rules import Number
 
 TIME = Number(0, 10**9)
 FLOAT_DIGITS = 18

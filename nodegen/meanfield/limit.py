@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torchdiffeq import odeint
 
-from nodegen.devices import choose_device
-from nodegen.errors import InputError
+from nodegen._core.devices import choose_device
+from nodegen._core.errors import InputError
+from nodegen._core.validation import Number
 from nodegen.meanfield.activations import activation_named
 from nodegen.meanfield.data import finite_array, unit_rows
-from nodegen.settings.rules import Number
 
 TOLERANCE = 1e-11
 #: The trapezoid rule for a Gaussian mean: its range in standard deviations, and its spacing in

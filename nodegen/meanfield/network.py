@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nodegen.devices import choose_device
-from nodegen.errors import InputError
+from nodegen._core.devices import choose_device
+from nodegen._core.errors import InputError
+from nodegen._core.validation import Number
 from nodegen.meanfield.activations import Activation, activation_named
 from nodegen.meanfield.data import distinct_rows, finite_array, unit_rows
 from nodegen.meanfield.layers import Layer, Pulled
-from nodegen.settings.rules import Number
 
 ALPHA = Number(0, 10_000)
 BETA = Number(0.001, 10_000)

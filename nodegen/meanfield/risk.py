@@ -9,7 +9,8 @@ import pandas as pd
 import torch
 from scipy import stats
 
-from nodegen.errors import InputError
+from nodegen._core.errors import InputError
+from nodegen._core.validation import SEED, Several, Whole
 from nodegen.meanfield.activations import activation_named
 from nodegen.meanfield.data import DIMENSION, MOST_ROWS, POINTS, finite_array, sphere, unit_rows
 from nodegen.meanfield.kernel import TIME, lazy_prediction
@@ -17,7 +18,6 @@ from nodegen.meanfield.network import stack
 from nodegen.meanfield.progress import Report, evaluations_until, part_of
 from nodegen.meanfield.starts import COUNT, draw_network
 from nodegen.meanfield.training import train
-from nodegen.settings.rules import SEED, Several, Whole
 
 TEACHER_BIASES = (1.0, -1.0, 0.0)
 #: The risk only counts signs, so a loose solve is enough.

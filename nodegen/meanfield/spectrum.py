@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 from scipy.special import logsumexp
 
-from nodegen.errors import InputError
+from nodegen._core.errors import InputError
 from nodegen.meanfield.data import distinct_rows
 from nodegen.meanfield.kernel import initial_gram, log_weights, power_sum, series
 

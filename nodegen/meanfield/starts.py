@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nodegen.errors import InputError
+from nodegen._core.errors import InputError
+from nodegen._core.validation import SEED, Flag, Number, Whole
 from nodegen.meanfield.data import DIMENSION
 from nodegen.meanfield.network import Network, make_network
-from nodegen.settings.rules import SEED, Flag, Number, Whole
 
 COUNT = Whole(1, 10**7)
 MOST_PARAMETERS = 5 * 10**7

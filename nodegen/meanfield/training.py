@@ -10,14 +10,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from nodegen.errors import InputError
+from nodegen._core.errors import InputError
+from nodegen._core.validation import Number, Several
 from nodegen.meanfield import chebyshev
 from nodegen.meanfield.data import finite_array
 from nodegen.meanfield.flow import Flow
 from nodegen.meanfield.history import Snapshot, tabulate
 from nodegen.meanfield.network import BETA, Network, stack
 from nodegen.meanfield.progress import Report, evaluations_until, part_of
-from nodegen.settings.rules import Number, Several
 
 TOLERANCE = Number(1e-10, 0.01)
 MOST_EVALUATIONS = 100_000

@@ -3,14 +3,6 @@
 Names load on first use, so that a bad file is refused before torch loads.
 """
 
-from nodegen.lazy import loader
+import lazy_loader
 
-_HOMES = {
-    "Table": "table",
-    "read_table": "reading",
-    "TableCertificate": "result",
-    "certify_table": "study",
-}
-__all__ = [*_HOMES]
-__getattr__ = loader(__name__, _HOMES)
-__dir__ = __all__.copy
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

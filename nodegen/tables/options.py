@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from nodegen.errors import InputError
-from nodegen.settings.rules import Number, Several, Text, split_at_commas
+from nodegen._core.errors import InputError
+from nodegen._core.validation import Several, Text, split_at_commas
 
 MOST_BYTES = 200_000_000
 MOST_ROWS = 2_000_000
@@ -27,8 +27,6 @@ SEPARATOR = Text(("auto", *SEPARATORS))
 QUOTES = Text(("auto", "stray", "multiline"))
 SKIP_OR_KEEP = Text(("auto", "skip", "keep"))
 WRAP = Text(("auto", "yes", "no"))
-DELTA = Number(1e-12, 0.5)
-LOSS_CAP = Number(1e-100, 1e100)
 
 
 @dataclass(frozen=True)
@@ -112,7 +110,8 @@ def typed(option: str, value: str) -> str:
 
 
 LISTED: dict[str, Any] = {"type": split_at_commas, "action": "extend", "metavar": "COLUMN,..."}
-#: The options that settle how a file is read, as argparse takes them, under their names in ``read_table``.
+#: The options that settle how a file is read, as argparse takes them, under their names
+#: in ``read_table``.
 READING_FLAGS: dict[str, dict[str, Any]] = {
     "missing": {"action": "append", "metavar": "VALUE", "help": "a code for a missing value"},
     "not_missing": {"action": "append", "metavar": "VALUE", "help": "a value that is real data"},

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from nodegen._core.formatting import number
 from nodegen.certificates.losses import lengths
 from nodegen.certificates.results import DIGITS, Certificate
-from nodegen.fitting import Fit
-from nodegen.fitting.choice import CONSTANT
-from nodegen.formatting import number
+from nodegen.tables._fitting import Fit
+from nodegen.tables._fitting.choice import CONSTANT
 from nodegen.tables.subjects import Subjects
 from nodegen.tables.table import Table
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from nodegen._core.errors import InputError
 from nodegen.certificates.splits import shuffled_rows
-from nodegen.errors import InputError
 from nodegen.tables.table import Table
 
 HELD_OUT_SHARE = 0.3

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from nodegen.certificates.inputs import CAP
+from nodegen._core.errors import InputError
+from nodegen._core.validation import DELTA, LOSS_CAP, SEED, Flag
 from nodegen.certificates.losses import lengths
 from nodegen.certificates.results import Certificate
-from nodegen.errors import InputError
-from nodegen.fitting import Fit, fit_curve, fit_map
-from nodegen.fitting.choice import Progress
-from nodegen.settings.rules import SEED, Flag
+from nodegen.tables._fitting import Fit, fit_curve, fit_map
+from nodegen.tables._fitting.choice import Progress
 from nodegen.tables.judging import Judge
-from nodegen.tables.options import DELTA, LOSS_CAP
 from nodegen.tables.result import TableCertificate
 from nodegen.tables.splitting import Split, shuffle, split_again, split_groups, split_rows
 from nodegen.tables.subjects import Subjects, agreeing_columns, find_subjects
@@ -30,7 +28,7 @@ ROUNDING = 1e-9
 def _default_cap(y: np.ndarray) -> float:
     distances = lengths(y - np.median(y, axis=0))
     reach = np.quantile(distances, WITHIN_CAP) or distances.max() or 1
-    return CAP.checked("The spread of the values", float(f"{reach:.2g}"))
+    return LOSS_CAP.checked("The spread of the values", float(f"{reach:.2g}"))
 
 
 def _fit(

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial import KDTree
 
-from nodegen.errors import InputError
-from nodegen.fitting.rivals import fit_robust_line
-from nodegen.fitting.scaling import centre_and_scale
+from nodegen._core.errors import InputError
+from nodegen.tables._fitting.baselines import fit_robust_line
+from nodegen.tables._fitting.scaling import centre_and_scale
 from nodegen.tables.agreement import (
     FALSE_ALARM,
     FEWEST_LABELS,

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodegen.errors import InputError
-from nodegen.tables.account import Reading, listed
-from nodegen.tables.categories import indicators, level_codes
-from nodegen.tables.cells import Column
-from nodegen.tables.frames import column_texts, named_columns
-from nodegen.tables.names import named
-from nodegen.tables.times import Times
+from nodegen._core.errors import InputError
+from nodegen.tables._reading.account import Reading, listed
+from nodegen.tables._reading.categories import indicators, level_codes
+from nodegen.tables._reading.cells import Column
+from nodegen.tables._reading.frames import column_texts, named_columns
+from nodegen.tables._reading.names import named
+from nodegen.tables._reading.times import Times
 
 
 @dataclass(frozen=True)

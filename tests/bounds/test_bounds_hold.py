@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodegen import bounds
-from nodegen.theory import arc_so_far, flow, greedy_packing, random_field
+from nodegen.measurements import arc_so_far, flow, greedy_packing, random_field
 
 seeded = settings(derandomize=True, deadline=None, max_examples=50, database=None)
 generators = st.integers(0, 2**32 - 1).map(np.random.default_rng)

@@ -11,7 +11,7 @@ import pytest
 from scipy.integrate import quad
 
 from nodegen import InputError, bounds
-from nodegen.settings import rules
+from nodegen._core import validation
 
 DEFAULTS = {"delta": 0.05, "classes": 1, "activation_lipschitz": 1, "drift": 0, "time_cells": 1}
 DEFAULTS |= {"anchor": "start", "times": "any", "monotone": False, "weight_rate": 0, "bias_rate": 0}
@@ -19,8 +19,8 @@ DEFAULTS |= {"anchor": "start", "times": "any", "monotone": False, "weight_rate"
 
 def drawn(seed):
     rng, values = np.random.default_rng(seed), {}
-    for name, rule in rules.RULES.items():
-        whole = rule is rules.COUNT
+    for name, rule in validation.RULES.items():
+        whole = rule is validation.COUNT
         values[name] = int(rng.integers(3, 7)) if whole else rng.uniform(1.1, 1.9)
     return values | {
         "rows": int(rng.integers(3000, 9000)),

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodegen import InputError, bounds
-from nodegen.settings import rules
+from nodegen._core import validation
 
 FORMULAS = [name for name in bounds.__all__ if hasattr(getattr(bounds, name), "__wrapped__")]
 NUMBERS = [0, 5e-324, 1e-300, 1e-20, 0.05, 0.5, 1, 2, 50, 710, 1e6, 1e59, 1e300, math.inf]
@@ -25,7 +25,7 @@ MARGIN = {"rows": 9, "dimension": 2, "blocks": 1, "weight_norm": 2, "input_norm"
 
 
 def allowed(name):
-    rule = rules.RULES[name]
+    rule = validation.RULES[name]
     return st.sampled_from([value for value in CANDIDATES if rule.convert(value) is not None])
 
 

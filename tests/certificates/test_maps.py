@@ -8,7 +8,7 @@ from torch import nn
 from torchdiffeq import odeint
 
 from nodegen import InputError, certify_map, risk_bound
-from nodegen.certificates import rowwise
+from nodegen.certificates._models import rowwise
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(40, 2))

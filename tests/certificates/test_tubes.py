@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import optimize
 from scipy.integrate import solve_ivp
 
-from nodegen.certificates import description, tubes
+from nodegen.certificates import pac_bayes, tubes
 from nodegen.certificates.pilot import smooth_polygon
 from nodegen.certificates.polygons import Polygon
 
@@ -83,7 +83,7 @@ def test_no_row_costs_the_curve_more_than_its_tube(rng, scale, cap):
 @given(generators)
 def test_the_tube_is_on_the_pilots_menu_and_pays_for_its_stairs(rng):
     curve, places, y = spiked(rng, 1)
-    found = description.descriptions(curve, places, y, 2, 0.05, 0)[1]
+    found = pac_bayes.descriptions(curve, places, y, 2, 0.05, 0)[1]
     tube, pilot = found.code, np.setdiff1d(np.arange(400), found.judges)
 
     def fit(reach, order):
@@ -104,7 +104,7 @@ def test_the_bound_is_the_best_bet_against_the_far_wall(cap, delta):
     rng = np.random.default_rng(0)
     curve, places, y = spiked(rng, 1)
     y += 0.02 * rng.normal(size=y.shape)
-    found = description.descriptions(curve, places, y, cap, delta, 0)[1]
+    found = pac_bayes.descriptions(curve, places, y, cap, delta, 0)[1]
     tube, places, y = found.code, places[found.judges], y[found.judges]
     walls = tube.radii[(places * len(tube.radii)).astype(int)]
     losses = np.minimum(np.linalg.norm(y - tube.centre(places), axis=1) / cap + walls, 1)
@@ -135,7 +135,7 @@ def test_without_noise_1000_rows_certify_a_tenth_of_the_cap(field, start, horizo
     curve = Polygon(GRID, solution(horizon * GRID).T)
     for seed in range(2):
         places = np.random.default_rng(seed).random(1000)
-        found = description.describe(curve, places, solution(horizon * places).T, cap, 0.047, 0)
+        found = pac_bayes.describe(curve, places, solution(horizon * places).T, cap, 0.047, 0)
         assert found.mean_loss < found.bound < 0.07
 
 
@@ -143,7 +143,7 @@ def test_a_curve_that_is_wrong_only_between_the_rows_is_not_believed():
     places = np.sort(np.random.default_rng(0).random(300))
     nodes = np.sort(np.r_[0, 1, places - 1e-9, places, places + 1e-9])
     curve = Polygon(nodes, 1.0 - np.isin(nodes, places)[:, None])
-    found = description.describe(curve, places, np.zeros((300, 1)), 1, 0.05, 0)
+    found = pac_bayes.describe(curve, places, np.zeros((300, 1)), 1, 0.05, 0)
     assert found.mean_loss == 0
     assert found.bound >= 1
 
@@ -155,5 +155,5 @@ def test_a_curve_that_is_wrong_only_between_the_rows_is_not_believed():
 def test_crowded_times_and_huge_values_leave_a_bound(places, size):
     y = size * np.random.default_rng(0).normal(size=(len(places), 1))
     level = Polygon(GRID, np.zeros((len(GRID), 1)))
-    for found in description.descriptions(level, places, y, 1e-100, 0.05, 0):
+    for found in pac_bayes.descriptions(level, places, y, 1e-100, 0.05, 0):
         assert found.bound >= (1 if size else 0)

@@ -13,10 +13,10 @@ from markdown_it import MarkdownIt
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from PIL import Image
 
-from nodegen import display, settings
+from nodegen import chapters, display
+from nodegen._core.errors import InputError
+from nodegen._core.validation import Text, Whole
 from nodegen.display import sliders
-from nodegen.errors import InputError
-from nodegen.settings.rules import Text, Whole
 
 MARKDOWN = MarkdownIt().enable("table").use(dollarmath_plugin)
 QUICK = limits(derandomize=True, deadline=None)
@@ -119,8 +119,8 @@ def test_a_download_holds_the_csv(shown):
 
 
 def test_a_chapter_checks_and_lists_its_parameters(shown, monkeypatch):
-    declared = settings.Settings({"rows": Whole(1, 9), "scheduler": Text()}, paper={"rows": 9})
-    monkeypatch.setattr(settings, "of_chapter", lambda name: declared)
+    declared = chapters.Settings({"rows": Whole(1, 9), "scheduler": Text()}, paper={"rows": 9})
+    monkeypatch.setattr(chapters, "of_chapter", lambda name: declared)
     namespace = {"rows": 3.0, "scheduler": "private"}
     display.use_parameters("demo", namespace)
     assert repr(namespace["rows"]) == "3"

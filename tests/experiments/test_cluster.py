@@ -16,8 +16,8 @@ import psutil
 import pytest
 
 from nodegen import InputError, experiments
-from nodegen.cluster import on_this_machine
-from nodegen.errors import BuildError
+from nodegen._core.errors import BuildError
+from nodegen.experiments._cluster import on_this_machine
 
 RUN = partial(experiments.width, [20, 40], trials=6, epochs=30, device="cpu")
 #: One job that would run for minutes.
@@ -99,14 +99,16 @@ def test_a_long_job_on_a_cluster_reports_and_ends_with_its_client_or_its_workers
         for worker in workers if share > 0 else []:
             worker.kill()
 
-    monkeypatch.setattr("nodegen.cluster.FIRST_WORKER_SECONDS", 2)
+    monkeypatch.setattr("nodegen.experiments._cluster.FIRST_WORKER_SECONDS", 2)
     with pytest.raises(BuildError, match=r"Every worker .* has gone"):
         ENDLESS(scheduler=address, progress=kill_all)
 
 
 def test_the_workers_choose_the_device_and_a_lost_scheduler_is_named(cluster, monkeypatch):
     address, _, scheduler = cluster
-    monkeypatch.setattr("nodegen.devices._why_not_cuda", lambda: pytest.fail("the client asked"))
+    monkeypatch.setattr(
+        "nodegen._core.devices._why_not_cuda", lambda: pytest.fail("the client asked")
+    )
     found = experiments.width([5], epochs=1, scheduler=address)
     if found.device[0] == "cpu":
         with pytest.raises(InputError, match="On a Dask worker: device is cuda, but"):
@@ -127,8 +129,8 @@ def test_an_unreachable_scheduler_is_named():
 def test_a_script_needs_no_main_guard(tmp_path, fork):
     script = tmp_path / "script.py"
     script.write_text(
-        "import nodegen.cluster\n"
-        + ("" if fork else "nodegen.cluster._can_fork = lambda: False\n")
+        "import nodegen.experiments._cluster\n"
+        + ("" if fork else "nodegen.experiments._cluster._can_fork = lambda: False\n")
         + "print(len(nodegen.experiments.width([5, 6], trials=2, epochs=2)))"
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
@@ -142,11 +144,11 @@ def test_a_script_needs_no_main_guard(tmp_path, fork):
 )
 def test_busy_workers_end_with_their_parent(stop, fork):
     program = (
-        "import nodegen.cluster, signal\n"
+        "import nodegen.experiments._cluster, signal\n"
         # Under nohup, or in the background of a script, these would be inherited as ignored.
         "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        + ("" if fork else "nodegen.cluster._can_fork = lambda: False\n")
+        + ("" if fork else "nodegen.experiments._cluster._can_fork = lambda: False\n")
         + "nodegen.experiments.width([300], 2, 100_000, device='cpu', progress=print)"
     )
     parent = psutil.Popen(
@@ -188,7 +190,7 @@ def test_a_quota_of_one_core_starts_no_workers(monkeypatch):
 
 @needs_two_cores
 def test_more_jobs_than_are_submitted_at_once_all_run(monkeypatch):
-    monkeypatch.setattr("nodegen.cluster.MOST_SUBMITTED", 3)
+    monkeypatch.setattr("nodegen.experiments._cluster.MOST_SUBMITTED", 3)
     assert dict(on_this_machine(abs, range(0, -20, -1))) == {n: n for n in range(20)}
 
 

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from nodegen import InputError, cluster, experiments, settings
-from nodegen.experiments import trials
-from nodegen.training import trainer
+from nodegen import InputError, chapters, experiments
+from nodegen.experiments import _cluster, trials
+from nodegen.experiments._training import trainer
 
 SIZES = {"trials": 3, "epochs": 4, "rows": 37, "large_test_rows": 50, "device": "cpu", "workers": 1}
 
@@ -42,10 +42,11 @@ def test_pieces_give_the_results_of_the_whole(monkeypatch, run):
 def test_memory_stays_bounded(call):
     program = f"""
 import re
-from nodegen import experiments, training
+from nodegen import experiments
+from nodegen.experiments import _training
 def peak():
     return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1000
-training.trainer.KEPT = 2**22
+_training.trainer.KEPT = 2**22
 before = peak()
 experiments.{call}
 print(peak() - before)
@@ -54,13 +55,13 @@ print(peak() - before)
 
 
 def test_workers_are_no_more_than_the_free_memory_holds(monkeypatch):
-    counts, run = [], cluster.on_this_machine
+    counts, run = [], _cluster.on_this_machine
 
     def counted(work, jobs, workers, watch):
         counts.append(workers)
         return run(work, jobs, 1, watch)
 
-    monkeypatch.setattr(cluster, "on_this_machine", counted)
+    monkeypatch.setattr(_cluster, "on_this_machine", counted)
     for free in (10**6, 10**11):
         monkeypatch.setattr("psutil.virtual_memory", partial(SimpleNamespace, available=free))
         experiments.width([100], 4, 0, device="cpu")
@@ -78,7 +79,7 @@ def test_workers_are_no_more_than_the_free_memory_holds(monkeypatch):
 def test_a_chapter_refuses_at_once_what_a_later_cell_could_not_hold(chapter, changes, remedy):
     usual = {"penalties": [0, 1], "trials": 20, "control_trials": 4, "epochs": 5}
     usual |= {"rows": 100, "test_rows": 100}
-    declared = settings.of_chapter(chapter)
+    declared = chapters.SETTINGS.get(chapter)
     declared.checked(usual)
     with pytest.raises(InputError, match=remedy):
         declared.checked(usual | changes)

@@ -5,8 +5,8 @@ import heapq
 import numpy as np
 import pytest
 
-from nodegen import cluster, experiments
-from nodegen.experiments import forecast
+from nodegen import experiments
+from nodegen.experiments import _cluster, forecast
 
 
 def simulate(monkeypatch, seconds, work, workers):
@@ -46,7 +46,7 @@ def test_the_share_is_that_of_the_time(monkeypatch, seconds, work, workers):
 )
 def test_one_trial_reports_all_along_its_way(monkeypatch, sizes):
     shares = []
-    monkeypatch.setattr(cluster, "report", shares.append)
+    monkeypatch.setattr(_cluster, "report", shares.append)
     experiments.width([60], 1, learning_rate=1e-4, device="cpu", **sizes)
     # Each report follows an equal piece of work.
     np.testing.assert_allclose(shares, np.linspace(0, 1, len(shares)), atol=0.04)
@@ -55,7 +55,7 @@ def test_one_trial_reports_all_along_its_way(monkeypatch, sizes):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_progress_hears_from_inside_the_jobs(monkeypatch, workers):
-    monkeypatch.setattr(cluster, "TICK_SECONDS", 0.002)
+    monkeypatch.setattr(_cluster, "TICK_SECONDS", 0.002)
     shares = []
     experiments.width([20, 90], 1, 150, workers=workers, device="cpu", progress=shares.append)
     assert shares == sorted(shares) and (shares[0], shares[-1]) == (0, 1)

@@ -13,8 +13,8 @@ from torchdiffeq import odeint
 from nodegen import InputError, experiments
 from nodegen.experiments import samples
 from nodegen.experiments import trials as jobs
-from nodegen.training import control
-from nodegen.training.integrator import Integrator
+from nodegen.experiments._training import control
+from nodegen.experiments._training.integrator import Integrator
 
 SMALL = {
     "width": partial(experiments.width, [20, 60], epochs=20),

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from nodegen import meanfield as mf
-from nodegen.devices import choose_device
+from nodegen._core.devices import choose_device
 
 X, Y = [[1, 0], [0, 1], [-0.6, 0.8]], [1, -1, 0.5]
 needs_cuda = pytest.mark.skipif(choose_device().type != "cuda", reason="no CUDA device here")

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from nodegen.build.book import Book
+from nodegen.publish.book import Book
 
 BOOK = Book(Path(__file__).parents[2])
 PHONE = {"width": 390, "height": 800}

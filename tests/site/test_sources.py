@@ -8,8 +8,8 @@ import pytest
 from markdown_it import MarkdownIt
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
-from nodegen.build.book import Book
-from nodegen.build.launch import Repository
+from nodegen.publish.book import Book
+from nodegen.publish.launch import Repository
 
 BOOK = Book(Path(__file__).parents[2])
 each_chapter = pytest.mark.parametrize("name", BOOK.notebooks())

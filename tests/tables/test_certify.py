@@ -11,8 +11,9 @@ import pytest
 from statsmodels.datasets import co2
 
 from nodegen.cli import main
-from nodegen.fitting import flows
-from nodegen.tables import certify_table, read_table, report, study
+from nodegen.display import table_report
+from nodegen.tables import certify_table, read_table, study
+from nodegen.tables._fitting import flows
 
 RNG = np.random.default_rng(0)
 T = RNG.uniform(0, 10, 200)
@@ -104,8 +105,8 @@ def test_held_out_values_touch_neither_the_fit_nor_the_cap(wave, monkeypatch):
 
 def test_a_poor_fit_is_called_poor(wave):
     result = certify_table(wave)
-    assert "poor" not in report.fit_sentence(result)
-    assert "poor" in report.fit_sentence(replace(result, predictions=0 * wave.y))
+    assert "poor" not in table_report.fit_sentence(result)
+    assert "poor" in table_report.fit_sentence(replace(result, predictions=0 * wave.y))
 
 
 def test_the_page_stands_alone_and_keeps_names_as_text(certify, tmp_path, browser):

@@ -9,9 +9,9 @@ import pytest
 from scipy import stats
 from scipy.spatial import KDTree
 
-from nodegen.errors import InputError
-from nodegen.fitting import Fit
+from nodegen._core.errors import InputError
 from nodegen.tables import certify_table, read_table, study
+from nodegen.tables._fitting import Fit
 
 
 def memoriser(x, y, *_):

@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 
 from nodegen import risk_bound
-from nodegen.errors import InputError
-from nodegen.fitting import flows
-from nodegen.settings.your_model import SETTINGS, reading_options
-from nodegen.tables import certify_table, plots, read_table, report
+from nodegen._core.errors import InputError
+from nodegen.chapters import SETTINGS, reading_options
+from nodegen.display import table_plots, table_report
+from nodegen.tables import certify_table, read_table
+from nodegen.tables._fitting import flows
 
 RNG = np.random.default_rng(1)
 YEARS = pd.DataFrame({"year": np.arange(1900, 2000)})
@@ -93,7 +94,7 @@ def test_each_column_has_a_bound_in_its_own_units_and_delta_pays_for_all():
         by_hand = risk_bound(held_out, cap=found.loss_cap, delta=0.025)
         assert result.to_dict()["column_bounds"][name]["risk_bound"] == pytest.approx(by_hand)
         assert by_hand < YEARS[name].std() / 3
-    assert report.column_rows(result)[0]["bound"] in report.plain_text(result)
+    assert table_report.column_rows(result)[0]["bound"] in table_report.plain_text(result)
 
 
 def test_the_headline_says_what_the_cap_hid():
@@ -126,7 +127,7 @@ def test_a_far_outlying_date_gives_a_fit_and_a_page():
         not_missing="9999-12-31",
     )
     assert result.certificate.predict(["2020-01-31"])[0, 0] == pytest.approx(3, abs=0.1)
-    assert report.page(result).count("<img") == 3
+    assert table_report.page(result).count("<img") == 3
 
 
 def test_predict_matches_inputs_by_name():
@@ -140,8 +141,8 @@ def test_predict_matches_inputs_by_name():
 def test_noise_is_called_a_failure_and_signal_is_not(kind):
     frame = YEARS.assign(noise=np.random.default_rng(0).normal(size=100))
     noise, signal = (certified(frame, values=name, **kind) for name in ("noise", "level"))
-    assert "<strong>The fit failed" in report.page(noise)
-    assert "The fit failed" in report.plain_text(noise)
+    assert "<strong>The fit failed" in table_report.page(noise)
+    assert "The fit failed" in table_report.plain_text(noise)
     assert (noise.outcome, signal.outcome) == ("failed", "useful")
 
 
@@ -165,7 +166,7 @@ def test_errors_that_agree_within_a_covariate_are_named():
 def test_the_bars_round_their_bounds_up():
     for seed in range(4):
         result = certified(YEARS, {"seed": seed}, time="year", values="level")
-        shown = [float(text.get_text()) for text in plots.bounds_panel(result).texts]
+        shown = [float(text.get_text()) for text in table_plots.bounds_panel(result).texts]
         for label, bound in zip(shown[1:3], result.certificate.bounds[::-1], strict=True):
             assert bound.value <= label < 1.01 * bound.value
 

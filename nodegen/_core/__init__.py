@@ -1,0 +1,1 @@
+"""What every other package shares: errors, argument checks, numbers as text, and devices."""

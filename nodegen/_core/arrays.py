@@ -1,0 +1,60 @@
+"""Whatever holds the caller's numbers, as a NumPy array. Nothing here loads torch."""
+
+import reprlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nodegen._core.errors import InputError
+
+MOST_VALUES = 100_000_000
+
+
+def _masked(values: Any) -> bool:
+    # np.ma.is_masked alone is also true of pandas' nullable arrays.
+    return isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)
+
+
+def plain(values: Any) -> Any:
+    """Tensors as arrays and masked entries as NaN, also inside lists."""
+    if hasattr(values, "detach"):
+        tensor = values.detach().cpu().resolve_conj().resolve_neg()
+        narrow = tensor.is_floating_point() and tensor.element_size() < 4
+        return (tensor.float() if narrow else tensor).numpy()
+    if _masked(values):
+        return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
+    if isinstance(values, list | tuple) and values and not np.isscalar(values[0]):
+        return [plain(value) for value in values]
+    return values
+
+
+def numbers(name: str, values: Any, *, finite: bool = True) -> np.ndarray:
+    """``values`` in double precision. With ``finite``, none may be missing or infinite."""
+    try:
+        given = np.asarray(plain(values))
+        if given.size > MOST_VALUES:
+            raise InputError(f"{name} has over {MOST_VALUES:,} values. Use a random subset.")
+        if given.dtype.kind not in "biufO":
+            raise TypeError
+        if given.dtype.kind == "O":
+            given = np.where(pd.isna(given), np.nan, given)
+        array = given.astype(float, copy=False)
+    except InputError:
+        raise
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(
+            f"{name} must hold real numbers, in rows of equal length, "
+            f"but is {' '.join(reprlib.repr(values).split())}."
+        ) from None
+    if finite and not (good := np.isfinite(array)).all():
+        kind = "a masked value" if _masked(values) else "NaN or infinity"
+        where = f", first at index {np.argwhere(~good)[0, 0]:,}" if array.ndim else ""
+        raise InputError(f"{name} holds {kind}{where}. Drop or repair such values.")
+    return array
+
+
+def squeezed(shape: Sequence[int]) -> tuple[int, ...]:
+    """``shape`` without its axes of length 1. Arrays that agree in this match entry by entry."""
+    return tuple(length for length in shape if length != 1)

@@ -1,0 +1,81 @@
+"""Where torch computes: the device, and how many threads it may use.
+
+torch is imported late, as every chapter comes here first and some have no other use for it.
+"""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import loky
+
+from nodegen._core.errors import InputError
+from nodegen._core.validation import DEVICE
+
+if TYPE_CHECKING:
+    import torch
+
+
+def _why_not_cuda() -> str:
+    """Why CUDA cannot be used, or an empty string if it can."""
+    import torch
+
+    # torch explains an old driver or card in a warning, and fails later with less to say.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            if torch.cuda.is_available():
+                # A card that this torch has no kernels for still counts as available.
+                torch.ones(1, device="cuda").sum().item()
+                return ""
+            reason = "torch finds no CUDA device"
+            if torch.backends.cuda.is_built() and not caught:
+                # The warning comes once in a process, but this raises its words every time.
+                torch.cuda.init()
+        except Exception as error:
+            reason = f"torch finds no CUDA device that it can use: {_first_sentence(error)}"
+    return f"{reason}: {_first_sentence(caught[0].message)}" if caught else reason
+
+
+def _first_sentence(message: object) -> str:
+    return str(message).strip().split("\n")[0].split(". ")[0].rstrip(".")
+
+
+def ignore_driver_warning() -> None:
+    """Even on the CPU, torch's gradients warn of an old driver, and its Adam of an old card."""
+    words = r"\s*(CUDA initialization|Found GPU|.* with CUDA capability)"
+    warnings.filterwarnings("ignore", words, UserWarning)
+
+
+def choose_device(name: str = "auto") -> "torch.device":
+    """The device for ``auto``, ``cpu`` or ``cuda``; ``auto`` takes CUDA where it works."""
+    import torch
+
+    ignore_driver_warning()
+    if DEVICE.checked("device", name) == "cpu":
+        return torch.device("cpu")
+    reason = _why_not_cuda()
+    if reason and name == "cuda":
+        raise InputError(f"device is cuda, but {reason}. Use cpu or auto.")
+    return torch.device("cpu" if reason else "cuda")
+
+
+def keep_to_cpu_quota() -> None:
+    """If torch is loaded, give it no more threads than a container's quota, which it cannot see."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(min(torch.get_num_threads(), loky.cpu_count()))
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Run torch on one thread, so that sums round alike however many cores there are."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

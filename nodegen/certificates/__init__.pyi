@@ -1,0 +1,13 @@
+from ._lipschitz import UnsupportedField as UnsupportedField
+from ._lipschitz import lipschitz_bound as lipschitz_bound
+from ._lipschitz import penalty as penalty
+from .betting import kl_bound as kl_bound
+from .betting import risk_bound as risk_bound
+from .curves import certify_curve as certify_curve
+from .losses import capped_losses as capped_losses
+from .maps import certify_map as certify_map
+from .polygons import Polygon as Polygon
+from .results import Bound as Bound
+from .results import Certificate as Certificate
+from .training_bounds import Ladder as Ladder
+from .trajectories import certify_trajectories as certify_trajectories

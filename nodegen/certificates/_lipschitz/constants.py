@@ -1,0 +1,164 @@
+"""The two constants that the solution bound needs of a field."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nodegen._core.errors import InputError
+from nodegen.certificates._lipschitz.enclosures import Enclosure, ball, reach
+from nodegen.certificates._lipschitz.propagation import propagate
+from nodegen.certificates._lipschitz.refusal import UnsupportedField
+from nodegen.certificates._lipschitz.rules import WIDEST
+from nodegen.certificates._lipschitz.tracing import Step, first_difference, trace
+from nodegen.certificates._models.door import Model, steady_outputs
+from nodegen.certificates._models.fields import failure, initial_state, inside, take_in_field
+from nodegen.certificates._models.running import UnsteadyModel, preserved
+
+Field = Callable[[Tensor, Tensor], Tensor]
+#: A field's steps, and the first and the last time.
+Traced = tuple[list[Step], tuple[float, float]]
+#: Covers the rounding of our own arithmetic, which is in double precision.
+MARGIN = 1 + 1e-9
+#: Interval arithmetic is tighter on short pieces of the span.
+OFFSET_PIECES = 8
+#: The field is traced at these places in the span, and at states about this far from z0.
+TRACED = ((0, 0), (0.5, 1), (1, -3), (0.3, 1000), (0.7, -1000))
+CHANGES = (
+    "it changes from one call of the field to the next. If it does so only in training mode, "
+    "as with spectral_norm, call .eval() on the field first"
+)
+
+
+@torch.inference_mode(False)
+def lipschitz_bound(field: Field, z0: Any, span: Sequence[float] = (0.0, 1.0)) -> float:
+    """A number L with ``|f(t, z) - f(t, w)| <= L |z - w|`` for all z and w, and all t in the span.
+
+    The bound follows the operations that ``field`` really sends to torch. It never exceeds the
+    product of the layers' spectral norms and the activations' slopes, and is usually lower.
+
+    Args:
+        field: Any ``f(t, z)``, as torchdiffeq takes it. It is left as it was. If it is in
+            training mode, the bound holds both in that mode and in evaluation mode.
+        z0: One state, such as the initial one. It gives the shape; its values do not matter.
+        span: The first and the last time, in either order.
+
+    Raises:
+        UnsupportedField: The field does something that has no bound here. The message names it.
+        InputError: An argument is bad, a weight is not finite, or the field fails on ``z0``.
+    """
+    times = checked_span(span)
+    return max(map(_lipschitz, _traces(field, z0, times)))
+
+
+@torch.inference_mode(False)
+def offset_bound(field: Field, z0: Any, span: Sequence[float] = (0.0, 1.0)) -> float:
+    """A number c with ``|f(t, 0)| <= c`` for all t in the span, or infinity if none is found.
+
+    The arguments are those of ``lipschitz_bound``.
+    """
+    times = checked_span(span)
+    return max(map(_offset, _traces(field, z0, times)))
+
+
+@torch.inference_mode(False)
+def field_bounds(field: Model, z: Tensor, span: Sequence[float]) -> tuple[float, float]:
+    """Both bounds in evaluation mode, for a field that has been checked at the door."""
+    with field.running():
+        traced = _trace(field, z, checked_span(span))
+    return _lipschitz(traced), _offset(traced)
+
+
+def _lipschitz(traced: Traced) -> float:
+    steps, times = traced
+    shape = steps[1].shape
+    everywhere = torch.full(shape, math.inf, dtype=torch.float64)
+    state = Enclosure(-everywhere, everywhere, ball(1, shape.numel()))
+    try:
+        return MARGIN * reach(propagate(steps, _interval(*times), state).moves)
+    except OverflowError:
+        return math.inf
+
+
+def _offset(traced: Traced) -> float:
+    steps, times = traced
+    origin = torch.zeros(steps[1].shape, dtype=torch.float64)
+
+    def between(first: float, last: float) -> Enclosure:
+        return propagate(steps, _interval(first, last), Enclosure(origin, origin))
+
+    pieces = [between(*times)]
+    if not pieces[0].exact:
+        edges = np.linspace(*times, OFFSET_PIECES + 1).tolist()
+        pieces = [between(*ends) for ends in pairwise(edges)]
+    return MARGIN * max(float(torch.maximum(-f.low, f.high).norm()) for f in pieces)
+
+
+def _interval(first: float, last: float) -> Enclosure:
+    return Enclosure(*torch.tensor([first, last], dtype=torch.float64))
+
+
+def checked_span(span: Any) -> tuple[float, float]:
+    try:
+        first, last = sorted(float(end) for end in span)
+    except (TypeError, ValueError):
+        first = last = math.nan
+    if not math.isfinite(last - first):
+        raise InputError(f"span must be two finite times, as in (0, 1), but is {span!r}.")
+    return first, last
+
+
+@contextmanager
+def _restored(field: Model) -> Iterator[dict[Any, Any]]:
+    """Undoes what calls do to the field, and to any memory that they write."""
+    originals: dict[Any, Any] = {}
+    with preserved(field.function):
+        try:
+            yield originals
+        finally:
+            for memory, original in originals.items():
+                memory.resize_(original.nbytes()).copy_(original)
+
+
+def _trace(field: Model, z: Tensor, times: tuple[float, float]) -> Traced:
+    """The trace of the field, which must be the same at several points."""
+    shift = torch.arange(1, z.numel() + 1).sin().view(z.shape).to(z)
+    traces = []
+    with _restored(field) as originals:
+        for place, distance in TRACED:
+            t = inside(times[0] + place * (times[1] - times[0]), *times, field.time_dtype)
+            time = torch.tensor(t, dtype=field.time_dtype, device=field.device)
+            try:
+                traces.append(trace(field.function, time, z + distance * shift, originals))
+            except Exception as error:
+                raise failure(error, t) from error
+    for other in traces[1:]:
+        if name := first_difference(traces[0], other):
+            raise UnsupportedField(name, CHANGES)
+    return traces[0], times
+
+
+def _traces(function: Field, z0: Any, times: tuple[float, float]) -> list[Traced]:
+    """The reader's own field, traced in evaluation mode, and as it is if that is different."""
+    start = initial_state(z0, WIDEST)
+    if start.is_tuple:
+        raise InputError(f"z0 must be one state: a single array of 1 to {WIDEST:,} real numbers.")
+    field = take_in_field(function, z0, start, times)
+    z, evaluated = start.state(field, start.values), None
+    try:
+        with field.running():
+            evaluated = _trace(field, z, times)
+        steady_outputs(field, start.probes_around(field, times))
+    except UnsteadyModel as reason:
+        drawn = [step.name for step in evaluated[0] if step.random] if evaluated else []
+        cause = str(reason).replace("The field", "it").rstrip(".")
+        raise UnsupportedField([*drawn, "forward"][0], cause) from None
+    gpus = [field.device] if field.device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), torch.set_grad_enabled(field.gradients):
+        as_it_is = _trace(field, z, times)
+    return [evaluated, as_it_is] if first_difference(evaluated[0], as_it_is[0]) else [evaluated]

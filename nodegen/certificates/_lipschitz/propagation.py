@@ -1,0 +1,64 @@
+"""Walk a trace from t and z to the result."""
+
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from nodegen._core.errors import InputError
+from nodegen.certificates._lipschitz import rules
+from nodegen.certificates._lipschitz.enclosures import Enclosure, Moves, unknown
+from nodegen.certificates._lipschitz.refusal import UnsupportedField
+from nodegen.certificates._lipschitz.tracing import CONSTANT, Operand, Step
+
+
+def propagate(steps: list[Step], time: Enclosure, state: Enclosure) -> Enclosure:
+    """What is known of the result, from what is known of t and z."""
+    starts = torch.tensor([0, *(step.shape.numel() for step in steps)]).cumsum(0)
+    # A refusal counts only once it is read: the field may compute things that it does not return.
+    results: list[Enclosure | UnsupportedField] = [time, state]
+
+    def gather(operand: Operand) -> Any:
+        serials = operand.serials.flatten().contiguous()
+        if not operand.constants.is_floating_point() and (serials == CONSTANT).all():
+            return operand.constants
+        if operand.constants.isnan().any():
+            raise InputError("The field uses a tensor that holds NaN. Check its weights.")
+        low = operand.constants.double().flatten().clone()
+        high = low.clone()
+        moves: Moves = {}
+        sources = torch.bucketize(serials, starts, right=True) - 1
+        for source in sources[serials != CONSTANT].unique().tolist():
+            result = results[source]
+            if isinstance(result, UnsupportedField):
+                raise result
+            here = sources == source
+            there = serials[here] - starts[source]
+            low[here], high[here] = result.low.flatten()[there], result.high.flatten()[there]
+            for key, matrix in result.moves.items():
+                if key not in moves:
+                    moves[key] = matrix.new_zeros(len(serials), matrix.shape[1])
+                moves[key][here] = matrix[there]
+        uniform = len(serials.unique()) == 1 and bool(serials[0] != CONSTANT)
+        shape = operand.serials.shape
+        return Enclosure(low.view(shape), high.view(shape), moves, uniform)
+
+    for step in steps[2:]:
+        try:
+            operands = tree_map_only(Operand, gather, (step.arguments, step.options))
+            results.append(_result(step, *operands))
+        except UnsupportedField as refusal:
+            results.append(refusal)
+    if isinstance(results[-1], UnsupportedField):
+        raise results[-1]
+    return results[-1]
+
+
+def _result(step: Step, arguments: tuple[Any, ...], options: dict[str, Any]) -> Enclosure:
+    moves = any(isinstance(x, Enclosure) and x.moves for x in tree_leaves((arguments, options)))
+    try:
+        return rules.apply(step, arguments, options, moves)
+    except rules.NoRule as reason:
+        if moves:
+            raise UnsupportedField(step.name, str(reason)) from None
+        return unknown(step.shape)

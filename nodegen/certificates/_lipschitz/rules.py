@@ -1,0 +1,190 @@
+"""Carry enclosures through the steps of a trace, one rule for each kind of operation."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+
+from nodegen.certificates._lipschitz import elementwise
+from nodegen.certificates._lipschitz.enclosures import Enclosure, ball, gated, reach, summed
+from nodegen.certificates._lipschitz.tracing import CONSTANT, Operand, Step
+
+#: The most elements of a tensor that depends on z. Time grows with the cube of this number.
+WIDEST = 4096
+#: Linear in all of their floating-point tensors at once.
+LINEAR = {
+    *("cat", "stack", "index", "index_select", "index_add", "gather", "flip", "roll"),
+    *("repeat", "constant_pad_nd", "sum", "mean", "cumsum", "avg_pool2d", "tril", "triu"),
+}
+#: Linear in each of the two factors at these positions, plus a term from the other tensors.
+PRODUCTS = {
+    **dict.fromkeys(("mm", "mv", "bmm", "dot", "convolution"), (0, 1)),
+    **dict.fromkeys(("addmm", "addmv", "baddbmm"), (1, 2)),
+}
+#: So long a basis vector drowns the bias, and subtracting that loses no digits.
+PROBE = 2.0**200
+TOO_WIDE = f"a tensor has more than {WIDEST:,} elements. Pass one state as z0, not a batch"
+UNBOUNDED = "it multiplies a function of z by a factor that has no bound on the span"
+
+
+class NoRule(Exception):
+    """The rules do not cover this use of an operation. That is harmless unless z is involved."""
+
+
+def _enclosed(value: Any) -> Enclosure:
+    if isinstance(value, Enclosure):
+        return value
+    exact = torch.as_tensor(value, dtype=torch.float64)
+    return Enclosure(exact, exact)
+
+
+def _fixed(tree: Any) -> Any:
+    if any(isinstance(leaf, Enclosure) and not leaf.exact for leaf in tree_leaves(tree)):
+        raise NoRule("only its first argument may depend on t or z")
+    return tree_map_only(Enclosure, lambda exact: exact.low, tree)
+
+
+def _times(first: Enclosure, second: Enclosure) -> Enclosure:
+    # A difference of products is (a - a') b + a' (b - b').
+    terms = [(a, b) for a, b in ((first, second), (second, first)) if a.moves]
+    if not all(factor.bounded for _, factor in terms):
+        raise NoRule(UNBOUNDED)
+    ends = torch.stack([a * b for a in (first.low, first.high) for b in (second.low, second.high)])
+    ends = torch.where(ends.isnan(), 0, ends)  # 0 times an infinite end
+    moves = summed(*(gated(moving.moves, factor) for moving, factor in terms))
+    return Enclosure(ends.amin(0), ends.amax(0), moves)
+
+
+def _arithmetic(step: Step, x: Any, y: Any = -1, alpha: float = 1, **options: Any) -> Enclosure:
+    first, second = (_enclosed(value).expand(step.shape) for value in (x, y))
+    if step.name in ("mul", "neg"):
+        return _times(first, second)
+    if step.name == "div":
+        if second.moves or options.get("rounding_mode"):
+            raise NoRule("it rounds, or divides by a function of z")
+        return _times(first, replace(elementwise.power_range(second, -1), uniform=second.uniform))
+    if step.name == "rsub":
+        first, second = second, first
+    second = _times(second, _enclosed(alpha if step.name == "add" else -alpha).expand(step.shape))
+    moves = summed(first.moves, second.moves)
+    return Enclosure(first.low + second.low, first.high + second.high, moves)
+
+
+def _pointwise(step: Step, x: Any, *others: Any, **options: Any) -> Enclosure:
+    if step.name in ("maximum", "minimum") and _enclosed(x).exact:
+        x, others = others[0], (x,)
+    x = _enclosed(x).expand(step.shape)
+    others, options = _fixed((others, options))
+    slopes = None
+    if step.name in elementwise.SLOPES:
+        ends = elementwise.SLOPES[step.name](*others, **options)
+        if ends is None:
+            raise NoRule("with these arguments it jumps, or its slope has no bound")
+        least, greatest = (_enclosed(end).expand(step.shape).low for end in ends)
+        slopes = Enclosure(least, greatest)
+
+    def function(values: Tensor) -> Tensor:
+        return elementwise.evaluate(step.name, values, *others, **options)
+
+    values = elementwise.function_range(step.name, function, x, slopes)
+    return replace(values, moves=gated(x.moves, slopes) if slopes else {})
+
+
+def _matrix(function: Callable[..., Tensor], zeros: list[Tensor], place: int) -> Tensor:
+    """The matrix of an affine function in one argument, from its values on a basis."""
+    size = zeros[place].numel()
+    basis = PROBE * torch.eye(size, dtype=torch.float64).view(size, *zeros[place].shape)
+    images = torch.vmap(lambda x: function(*zeros[:place], x, *zeros[place + 1 :]))(basis)
+    return (images - function(*zeros)).reshape(size, -1).T / PROBE
+
+
+def _image(matrix: Tensor, x: Enclosure) -> tuple[Tensor, Tensor]:
+    low, high = x.low.flatten(), x.high.flatten()
+    ends = [torch.where(matrix == 0, 0, matrix * end) for end in (low, high)]
+    return torch.minimum(*ends).sum(1), torch.maximum(*ends).sum(1)
+
+
+def _linear(step: Step, *arguments: Any, **options: Any) -> Enclosure:
+    """Any operation that is affine in its varying tensors: torch itself gives the matrices."""
+    leaves, layout = tree_flatten((arguments, options))
+    places = [i for i, x in enumerate(leaves) if isinstance(x, Enclosure) and not x.exact]
+    inputs = [leaves[place] for place in places]
+    if max(step.shape.numel(), *(x.low.numel() for x in inputs), 0) > WIDEST:
+        raise NoRule(TOO_WIDE)
+    for operand in tree_leaves((step.arguments, step.options)):
+        whole = isinstance(operand, Operand) and not operand.constants.is_floating_point()
+        if whole and (operand.serials != CONSTANT).any():
+            raise NoRule("its indices depend on t or z")
+
+    def function(*values: Tensor) -> Tensor:
+        given = dict(zip(places, values, strict=True))
+        filled = [given[i] if i in given else _fixed(leaf) for i, leaf in enumerate(leaves)]
+        positional, named = tree_unflatten(filled, layout)
+        named.pop("dtype", None)
+        return elementwise.evaluate(step.name, *positional, **named)
+
+    zeros = [torch.zeros_like(x.low) for x in inputs]
+    low = high = function(*zeros).flatten()
+    parts = []
+    for place, x in enumerate(inputs):
+        matrix = _matrix(function, zeros, place)
+        least, greatest = _image(matrix, x)
+        low, high = low + least, high + greatest
+        parts.append({key: matrix @ move for key, move in x.moves.items()})
+    return Enclosure(low.view(step.shape), high.view(step.shape), summed(*parts))
+
+
+def _product(step: Step, *arguments: Any, **options: Any) -> Enclosure:
+    places = PRODUCTS[step.name]
+    if any(arguments[place].exact for place in places):
+        return _linear(step, *arguments, **options)
+    still, moving = sorted(places, key=lambda place: bool(arguments[place].moves))
+    weights, x = arguments[still], arguments[moving]
+    if weights.moves or not weights.bounded:
+        raise NoRule(UNBOUNDED)
+
+    def with_weights(values: Tensor, x: Enclosure) -> Enclosure:
+        given = {still: Enclosure(values, values), moving: x}
+        return _linear(step, *(given.get(i, a) for i, a in enumerate(arguments)), **options)
+
+    # Weights that vary with t are their centre plus a rest, whose norm is at most the radius's.
+    centre = with_weights((weights.low + weights.high) / 2, x)
+    probe = replace(x, moves=ball(1, x.low.numel()))
+    (key,) = probe.moves
+    radius = with_weights((weights.high - weights.low) / 2, probe).moves[key]
+    rest = ball(reach({key: radius}) * reach(x.moves), step.shape.numel()) if x.moves else {}
+    size = torch.maximum(-x.low, x.high)
+    spread = _image(radius.abs(), Enclosure(size, size))[1].view(step.shape)
+    return Enclosure(centre.low - spread, centre.high + spread, summed(centre.moves, rest))
+
+
+def apply(step: Step, arguments: Any, options: dict[str, Any], moves: bool) -> Enclosure:
+    """What is known of a step's result. ``moves`` says whether an operand depends on z."""
+    name = step.name
+    if moves and step.shape.numel() > WIDEST:
+        raise NoRule(TOO_WIDE)
+    if not moves and (name == "bernoulli" or step.dtype == torch.bool):
+        return Enclosure(torch.zeros(step.shape).double(), torch.ones(step.shape).double())
+    if not step.dtype.is_floating_point:
+        raise NoRule("it compares or rounds a function of z, so its result jumps")
+    if name in ("clone", "_to_copy", "copy", "fill", "zero"):
+        source = 0 if name == "zero" else arguments[name in ("copy", "fill")]
+        return _enclosed(source).expand(step.shape)
+    if name in ("add", "sub", "rsub", "mul", "div", "neg"):
+        return _arithmetic(step, *arguments, **options)
+    if name in elementwise.SLOPES or (name in elementwise.RISING and not moves):
+        return _pointwise(step, *arguments, **options)
+    if name in ("pow", "reciprocal") and not moves and isinstance(arguments[0], Enclosure):
+        exponent = arguments[1] if name == "pow" else -1
+        if not isinstance(exponent, Enclosure):
+            return elementwise.power_range(arguments[0], exponent)
+    if name in PRODUCTS:
+        return _product(step, *arguments, **options)
+    if name == "native_batch_norm":
+        _fixed(arguments[1:])
+    if name in LINEAR or name == "native_batch_norm":
+        return _linear(step, *arguments, **options)
+    raise NoRule("it acts on a function of z, and is neither linear nor a known activation")

@@ -1,0 +1,259 @@
+"""Find how a model can be called, check that it is a function, and make a faithful copy of it."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import product
+from types import MethodType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.parameter import is_lazy
+
+from nodegen._core.arrays import plain
+from nodegen._core.errors import InputError
+from nodegen.certificates._models.parts import module_of
+from nodegen.certificates._models.running import (
+    UnsteadyModel,
+    evaluation_mode,
+    no_random_draws,
+    preserved,
+)
+
+CPU = torch.device("cpu")
+#: Two runs of the same arithmetic agree to this share of their size, even on a GPU.
+SAME = 1e-5
+DOUBLED = {
+    **dict.fromkeys((torch.float16, torch.bfloat16, torch.float32), torch.float64),
+    torch.complex64: torch.complex128,
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    """A reader's function or module, and the kind of tensors that it takes."""
+
+    #: What messages call it, such as "field".
+    name: str
+    function: Callable[..., Any]
+    dtype: torch.dtype
+    device: torch.device
+    time_dtype: torch.dtype
+    #: Whether it takes gradients inside its own call, as a Hamiltonian field does.
+    gradients: bool
+
+    @property
+    def rounding(self) -> float:
+        """A relative difference that its rounding errors can explain: half of its digits."""
+        dtype = self.dtype if self.dtype.is_floating_point else torch.float32
+        return max(torch.finfo(dtype).eps ** 0.5, SAME)
+
+    @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
+    def tensor(self, values: np.ndarray) -> Tensor:
+        made = torch.tensor(np.ascontiguousarray(values), dtype=self.dtype, device=self.device)
+        return made.requires_grad_(self.gradients and made.is_floating_point())
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """The only context in which to call ``function``."""
+        with (
+            torch.inference_mode(False),
+            torch.set_grad_enabled(self.gradients),
+            evaluation_mode(self.function),
+            no_random_draws(self.name, self.function, self.device),
+        ):
+            yield
+
+    def real(self, output: Any, remedy: str) -> np.ndarray:
+        """One output as an array of real numbers. ``remedy`` says what to return instead."""
+        if isinstance(output, Tensor) and output.dtype in (torch.float64, torch.float32):
+            return output.numpy(force=True).astype(float)
+        try:
+            values = np.asarray(plain(output))
+        except (TypeError, ValueError):
+            values = np.asarray(None)
+        if values.dtype.kind not in "biufc":
+            kind = "None" if output is None else f"a {type(output).__name__}"
+            raise InputError(f"The {self.name} returns {kind}, not a tensor. {remedy}")
+        if values.dtype.kind == "c" and abs(values.imag).max() > SAME * abs(values).max():
+            raise InputError(
+                f"The {self.name} returns complex numbers. Return their .real, or treat real and "
+                "imaginary parts as coordinates, with torch.view_as_real."
+            )
+        return values.real.astype(float)
+
+
+#: Calls a model on one fixed input.
+Probe = Callable[[Model], np.ndarray]
+#: What each probe gave, or None where the model failed.
+Outputs = list[np.ndarray | None]
+
+
+def one_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"[:300].rstrip(".")
+
+
+def _ways_to_call(
+    name: str, function: Any, given: Any, times: bool, whole: bool
+) -> Iterator[Model]:
+    """The precisions and devices to try, with those that the reader uses first."""
+    module = module_of(function)
+    weights = [] if module is None else [*module.parameters(), *module.buffers()]
+    weights = [weight for weight in weights if weight.is_floating_point() or weight.is_complex()]
+    kinds = [(given.dtype, given.device)] if isinstance(given, Tensor) else []
+    kinds += [(weight.dtype.to_real(), weight.device) for weight in weights[:1]]
+    kinds += [(torch.float64, CPU), (torch.float32, CPU), *[(torch.int64, CPU)] * whole]
+    if times:
+        kinds = [kind for kind in kinds if kind[0].is_floating_point]
+    for gradients, (dtype, device) in product((False, True), dict.fromkeys(kinds)):
+        for time_dtype in dict.fromkeys([torch.float64, dtype] if times else [dtype]):
+            yield Model(name, function, dtype, device, time_dtype, gradients)
+
+
+def _check_weights(name: str, function: Any) -> None:
+    if not callable(function):
+        kind = type(function).__name__
+        raise InputError(f"{name} must be a function or a module, but is a {kind}.")
+    module = module_of(function)
+    for key, weight in [] if module is None else module.named_parameters():
+        if is_lazy(weight):
+            raise InputError(f"The {name}'s parameter {key!r} has no values yet. Train it first.")
+        if not weight.isfinite().all():
+            raise InputError(
+                f"The {name}'s parameter {key!r} holds NaN or infinity, so training diverged. "
+                "Train it again with a lower learning rate."
+            )
+
+
+def take_in(
+    name: str,
+    function: Any,
+    probe: Probe,
+    usage: str,
+    given: Any = None,
+    *,
+    times: bool = False,
+    whole: bool = False,
+) -> Model:
+    """The reader's own model, with the first kind of tensors on which ``probe`` runs.
+
+    ``usage`` says how it must be callable, ``given`` is an input as the reader passed it,
+    ``times`` is whether it takes a time too, and ``whole`` whether its inputs could be indices.
+    """
+    _check_weights(name, function)
+    failures = []
+    for model in _ways_to_call(name, function, given, times, whole):
+        try:
+            with preserved(function), suppress(UnsteadyModel), model.running():
+                probe(model)
+        except InputError:
+            raise
+        except Exception as error:
+            failures.append(error)
+        else:
+            return model
+    # A complaint about the precision that we tried would hide the real cause.
+    failure = min(failures, key=lambda error: "dtype" in str(error) or "Double" in str(error))
+    raise InputError(f"{usage}, but that call raised {one_line(failure)}.") from failure
+
+
+def outputs(model: Model, probes: Iterable[Probe]) -> Outputs:
+    """What the model gives for each probe in turn. It is left as it was."""
+    found: Outputs = []
+    # Some probes lie where the reader never goes, so a failure or a warning there is no fault.
+    with preserved(model.function), model.running(), warnings.catch_warnings(action="ignore"):
+        if (module := module_of(model.function)) is not None:
+            with suppress(TypeError):
+                module.eval()  # Its own train(False) may do more than set a flag.
+        for probe in probes:
+            try:
+                found.append(probe(model))
+            except UnsteadyModel:
+                raise
+            except Exception:
+                found.append(None)
+    return found
+
+
+def agree(expected: Outputs, found: Outputs, tolerance: float) -> bool:
+    """Whether each coordinate is the same, to ``tolerance`` times the most that it reaches."""
+    pairs = [(a, b) for a, b in zip(expected, found, strict=True) if a is not None]
+    if any(b is None or a.shape != b.shape for a, b in pairs):
+        return False
+    first, second = (np.array([pair[k] for pair in pairs]) for k in (0, 1))
+    size = np.abs(np.where(np.isfinite(first), first, 0)).max(axis=0, initial=0)
+    return bool(np.isclose(first, second, rtol=0, atol=tolerance * size, equal_nan=True).all())
+
+
+def unsteady(name: str) -> UnsteadyModel:
+    return UnsteadyModel(
+        f"The {name} gives different outputs for the same input. Turn off its noise, and any "
+        "state that it keeps between calls."
+    )
+
+
+def changed(name: str) -> InputError:
+    return InputError(
+        f"The {name} has changed since it was certified, as a plain function cannot be copied. "
+        "Certify it again on fresh rows, or pass a torch module, whose copy is kept."
+    )
+
+
+def steady_outputs(model: Model, probes: Sequence[Probe]) -> Outputs:
+    """The model's outputs, which must not depend on chance, or on the calls that came before."""
+    found = outputs(model, [*probes, *reversed(probes)])
+    first, again = found[: len(probes)], found[len(probes) :][::-1]
+    if not agree(first, again, SAME):
+        raise unsteady(model.name)
+    return first
+
+
+def _copied(function: Any, *, double: bool) -> Any:
+    module = module_of(function)
+    if module is None:
+        return function
+    # deepcopy refuses tensors that carry a graph, as cached outputs and weight_norm's do.
+    detached = {
+        id(value): value.detach().clone()
+        for part in module.modules()
+        for value in vars(part).values()
+        if isinstance(value, Tensor) and not value.is_leaf
+    }
+    with torch.inference_mode(False), torch.no_grad():
+        twin = copy.deepcopy(module, detached)
+        twin.eval()
+        if double:
+            # Module.to would make complex weights real.
+            twin._apply(lambda tensor: tensor.to(CPU, DOUBLED.get(tensor.dtype, tensor.dtype)))
+    return twin if function is module else MethodType(function.__func__, twin)
+
+
+def copies(original: Model, probes: Sequence[Probe], *, double: bool = False) -> Iterator[Model]:
+    """Stand-ins that compute what the original does on ``probes``, the most precise first.
+
+    With ``double``, the first to be tried is in double precision and on the CPU. A plain
+    function stands for itself. When none is left, the reader is told so.
+    """
+    expected = steady_outputs(original, probes)
+    problem = "a copy of it computes something else"
+    for doubled in dict.fromkeys([double, False]):
+        try:
+            twin = replace(original, function=_copied(original.function, double=doubled))
+        except (TypeError, RuntimeError, copy.Error) as error:
+            problem = f"it cannot be copied ({one_line(error)})"
+            continue
+        if doubled:
+            twin = replace(twin, dtype=torch.float64, time_dtype=torch.float64, device=CPU)
+        if agree(expected, outputs(twin, probes), original.rounding if doubled else SAME):
+            yield twin
+    raise InputError(
+        f"The {original.name} is not certified, as {problem}. Wrap the call in a plain function, "
+        "which is run as it is."
+    )

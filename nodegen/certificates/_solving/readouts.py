@@ -1,0 +1,86 @@
+"""From the states of an ODE to the predictions that y observes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nodegen._core.arrays import plain, squeezed
+from nodegen._core.errors import InputError
+from nodegen.certificates import inputs
+from nodegen.certificates._models.door import Model, agree, copies, one_line, outputs, take_in
+from nodegen.certificates._models.fields import Start
+from nodegen.certificates._models.running import preserved
+from nodegen.certificates._solving.checked import LARGEST_STATE
+from nodegen.certificates.polygons import Polygon
+
+#: A readout is also called on this many states singly, to see that it does not mix them.
+PROBES = 4
+
+
+def _call(states: np.ndarray, model: Model) -> np.ndarray:
+    return model.real(model.function(model.tensor(states)), "Return only the predictions.")
+
+
+def _through_function(readout: Any, states: np.ndarray) -> np.ndarray:
+    usage = f"readout must take a tensor with one state in each row, of shape {states.shape}"
+    original = take_in("readout", readout, partial(_call, states), usage)
+    picked = np.linspace(0, len(states) - 1, PROBES).astype(int)
+    some = states[picked]
+    twin = next(copies(original, [partial(_call, some)], double=True))
+    with preserved(twin.function), twin.running():
+        try:
+            points = _call(states, twin)
+        except Exception as error:
+            raise InputError(f"{usage}, but that call raised {one_line(error)}.") from error
+    if points.shape[:1] == states.shape[:1]:
+        (among_few,) = outputs(twin, [partial(_call, some)])
+        if among_few is not None and not agree([*points[picked]], [*among_few], twin.rounding):
+            raise InputError(
+                "The readout's result for one state depends on the other states in its batch. "
+                "Use fixed statistics in place of the batch's."
+            )
+    return points
+
+
+def reader(readout: Any, start: Start, shape: tuple[int, ...]) -> Callable[[Polygon], Polygon]:
+    """Turns the polygon of states into that of predictions. ``shape`` is that of one row of y."""
+    size, dimension = len(start.values), int(np.prod(shape))
+    if readout is None:
+        if size != dimension:
+            remedy = f" For an augmented state, pass readout={list(range(min(dimension, 3)))}"
+            hint = f"{remedy} or the like." if size > dimension else ""
+            raise InputError(f"z0 has {size} coordinates, but y has {dimension} columns.{hint}")
+        if not start.is_tuple and squeezed(start.shape) != squeezed(shape):
+            raise InputError(
+                f"z0 has shape {start.shape}, but a row of y has shape {shape}. "
+                "Transpose or reshape y, so that the two match."
+            )
+        return lambda states: states
+    if not callable(readout):
+        chosen = inputs.column("readout", readout)
+        if np.asarray(plain(readout)).dtype == bool:
+            if len(chosen) != size:
+                raise InputError(
+                    f"As a mask, readout needs {size} entries, one for each coordinate."
+                )
+            chosen = np.flatnonzero(chosen)
+        if not np.isin(chosen, np.arange(-size, size)).all():
+            raise InputError(f"readout must list coordinates of the state, from 0 to {size - 1}.")
+
+    def read(states: Polygon) -> Polygon:
+        found = (
+            _through_function(readout, states.points)
+            if callable(readout)
+            else states.points[:, chosen.astype(int)]
+        )
+        points = inputs.shaped_outcomes("The readout's result", found, len(states.nodes))
+        if squeezed(points.shape[1:]) != squeezed(shape) or np.abs(points).max() > LARGEST_STATE:
+            raise InputError(
+                f"readout must give rows of shape {shape} and of moderate size, like y, but gives "
+                f"{points.shape[1:]}, as large as {np.abs(points).max():.3g}."
+            )
+        return Polygon(states.nodes, points.reshape(len(points), -1))
+
+    return read

@@ -1,0 +1,168 @@
+"""A table's certificate for a terminal, and as a page that needs no other file."""
+
+import base64
+import textwrap
+import warnings
+from importlib.resources import files
+
+import numpy as np
+from jinja2 import Environment
+from markupsafe import Markup
+from matplotlib.axes import Axes
+
+from nodegen._core.formatting import number, upper_bound
+from nodegen.certificates.results import DIGITS, WIDTH
+from nodegen.display import table_plots
+from nodegen.display.figures import render
+from nodegen.tables.result import TableCertificate, outcome
+
+#: The report warns of a fit whose error is this many times its rival's, and not negligible.
+POOR_FIT, NEGLIGIBLE = 1.5, 0.01
+BEATS_A_CONSTANT = {"failed": "no", "unproved": "not shown", "useful": "yes"}
+COLUMNS_SENTENCE = (
+    "The first bound is on the distance over all the value columns, in which a column of large "
+    "numbers drowns the others. Each column's own bound is in its own units, with its own cap. "
+    "All the bounds hold together, with the probability that is stated."
+)
+
+Rows = list[dict[str, str]]
+
+
+def rows_sentence(result: TableCertificate) -> str:
+    """How many rows were used, and for what."""
+
+    def count(rows: np.ndarray) -> str:
+        text = f"{rows.sum():,} rows"
+        if result.subjects is None:
+            return text
+        return f"{text} (subjects: {len(np.unique(result.subjects.codes[rows])):,})"
+
+    rest = (~result.training & ~result.held_out).sum()
+    return (
+        f"Of {len(result.table.y):,} usable rows, a random split (seed {result.seed}) gave "
+        f"{count(result.training)} to the fit, and held out {count(result.held_out)}."
+        + f" The other {rest:,} served only a second bound, for independent rows."
+        * bool(rest)
+    )
+
+
+def fit_sentence(result: TableCertificate) -> str:
+    """The fit's error beside its rival's, with a warning if it is much larger."""
+    ours, theirs = map(result.held_out_error, (result.predictions, result.rival_predictions))
+    sentence = (
+        f"The training rows chose a {result.model}. Its mean error on the held-out rows, with no "
+        f"cap, is {number(ours, DIGITS)}"
+    )
+    if result.model == result.rival:
+        return f"{sentence}."
+    sentence += f", and a {result.rival}'s is {number(theirs, DIGITS)}."
+    if ours <= max(POOR_FIT * theirs, NEGLIGIBLE * result.certificate.baseline_risk):
+        return sentence
+    return f"{sentence} So the choice was poor. Look for wild values in the residuals."
+
+
+def read_rows(result: TableCertificate) -> Rows:
+    """What was read from each column."""
+    return [
+        {
+            "column": column.name,
+            "position": str(column.position),
+            "role": column.role,
+            "first": column.first,
+            "last": column.last,
+            "range": f"{column.lowest} to {column.highest}",
+        }
+        for column in result.table.reading.columns
+    ]
+
+
+def column_rows(result: TableCertificate) -> Rows:
+    """The bound for each of several value columns."""
+    return [
+        {
+            "column": name,
+            "bound": upper_bound(found.risk_bound, DIGITS) + " (vacuous)" * found.vacuous,
+            "cap": f"{found.loss_cap:.15g}",
+            "held-out loss": number(found.empirical_risk, DIGITS),
+            "rows cut": f"{found.capped_rows:,}",
+            "with no cap": number(found.uncapped_error, DIGITS),
+            "fit": model,
+            "beats a constant": BEATS_A_CONSTANT[outcome(found, [model])],
+        }
+        for (name, found), model in zip(result.columns.items(), result.fit.names, strict=False)
+    ]
+
+
+def _subject(result: TableCertificate) -> str:
+    table = result.table
+    link = "against" if table.times else "from"
+    return f"{', '.join(table.value_names)} {link} {', '.join(table.input_names)}"
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _aligned(rows: Rows) -> str:
+    lines = [list(rows[0]), *([*map(_printable, row.values())] for row in rows)]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in lines)
+
+
+def plain_text(result: TableCertificate) -> str:
+    """The report that ``nodegen certify`` prints."""
+
+    def paragraph(*sentences: str) -> str:
+        return textwrap.fill(_printable(" ".join(sentences)), WIDTH)
+
+    headline, details = repr(result.certificate).split("\n\n", 1)
+    parts = [
+        paragraph(f"{result.table.source}: {_subject(result)}"),
+        paragraph(*result.table.reading.sentences()),
+        _aligned(read_rows(result)),
+        paragraph(rows_sentence(result), fit_sentence(result)),
+        paragraph(result.verdict),
+        headline,
+        paragraph(result.scope, result.record),
+    ]
+    if result.columns:
+        parts += [paragraph(COLUMNS_SENTENCE), _aligned(column_rows(result))]
+    return "\n\n".join([*parts, details])
+
+
+def _image(axes: Axes) -> str:
+    with warnings.catch_warnings():
+        # The heading above a panel spells a name whose letters the panel's font lacks.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        png, _ = render(axes)
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+
+
+def page(result: TableCertificate) -> str:
+    """HTML with the guarantee, the fit, the residuals and the bounds."""
+    template = (files("nodegen.display") / "table_page.html").read_text("utf-8")
+    columns = [
+        (
+            name,
+            _image(table_plots.fit_panel(result, k)),
+            _image(table_plots.residual_panel(result, k)),
+        )
+        for k, name in enumerate(result.table.value_names)
+    ]
+    return (
+        Environment(autoescape=True)
+        .from_string(template)
+        .render(
+            result=result,
+            subject=_subject(result),
+            rows=rows_sentence(result),
+            fit=fit_sentence(result),
+            read=read_rows(result),
+            column_bounds=column_rows(result),
+            columns_sentence=COLUMNS_SENTENCE,
+            columns=columns,
+            most_points=table_plots.MOST_POINTS,
+            bounds=_image(table_plots.bounds_panel(result)),
+            certificate=Markup(result.certificate._repr_html_()),
+        )
+    )

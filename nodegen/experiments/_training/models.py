@@ -1,0 +1,103 @@
+"""A trained trial as an ordinary torch module, which torchdiffeq can solve too."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from nodegen.experiments._training.architecture import Architecture
+from nodegen.experiments._training.integrator import Integrator
+
+Rows = tuple[Tensor, Tensor]
+
+
+def _linear(layer: Tensor) -> nn.Linear:
+    # On the meta device the layer draws no random numbers.
+    linear = nn.Linear(layer.shape[1] - 1, layer.shape[0], device="meta")
+    linear.weight = nn.Parameter(layer[:, :-1].clone())
+    linear.bias = nn.Parameter(layer[:, -1].clone())
+    return linear
+
+
+class Field(nn.Module):
+    """The vector field f(t, z)."""
+
+    def __init__(self, architecture: Architecture, layers: Sequence[Tensor]) -> None:
+        super().__init__()
+        self.relu_last, self.sine = architecture.relu_last, architecture.sine
+        self.layers = nn.ModuleList(_linear(layer) for layer in layers)
+
+    def forward(self, t: Tensor | float, z: Tensor) -> Tensor:
+        *hidden, last = self.layers
+        for layer in hidden:
+            z = layer(z).relu()
+        z = last(z * torch.as_tensor(t).sin() if self.sine else z)
+        return z.relu() if self.relu_last else z
+
+
+class NeuralODE(nn.Module):
+    """One trained model, on the CPU.
+
+    Attributes:
+        encode: From inputs x to z(0).
+        field: f(t, z), as torchdiffeq takes it.
+        decode: From z(1) to predictions.
+        training_rows: The inputs and targets that it was trained on.
+        test_rows: Those of its test set.
+        evaluations: How often ``flow`` evaluates the field.
+        training_products: The precision of the matrix products in the last epoch.
+    """
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        layers: Sequence[Tensor],
+        rows: tuple[Rows, Rows],
+        evaluations: int,
+        training_products: torch.dtype,
+    ) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.training_rows, self.test_rows = rows
+        self.evaluations, self.training_products = evaluations, training_products
+        self.encode = _linear(layers[0]) if architecture.ends else nn.Identity()
+        self.field = Field(architecture, layers[architecture.field])
+        self.decode = _linear(layers[-1]) if architecture.ends else nn.Identity()
+
+    def flow(self, z0: Tensor, products: torch.dtype | None = None) -> Tensor:
+        """z(1) for the rows of ``z0``, by the trainer's solver on its last grid. Differentiable.
+
+        A model of a curve takes a column of times instead, and returns z(t). ``products`` lowers
+        the precision of the matrix products, as training may.
+        """
+        layers = [
+            torch.cat([layer.weight, layer.bias[:, None]], 1)[None].to(z0.dtype)
+            for layer in self.field.modules()
+            if isinstance(layer, nn.Linear)
+        ]
+        inputs = z0.reshape(1, -1, z0.shape[-1])
+        solve = Integrator(self.architecture, inputs, products, torch.is_grad_enabled())
+        return solve(inputs, layers, [self.evaluations]).reshape(*z0.shape[:-1], -1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.decode(self.flow(self.encode(x)))
+
+
+def differences(model: NeuralODE, reference: nn.Module) -> tuple[float, float]:
+    """The relative differences of z(1), and of the training loss's gradient, at equal weights.
+
+    ``reference`` is a module with the same parameter names and its own ``flow``. It is given
+    the weights of ``model``.
+    """
+    reference.load_state_dict(model.state_dict())
+    x, y = model.training_rows
+    found = []
+    for module in cast(list[NeuralODE], [model, reference]):
+        gradients = torch.autograd.grad((module(x) - y).square().mean(), list(module.parameters()))
+        start = module.encode(x) if model.architecture.ends else x
+        found.append((module.flow(start).detach(), torch.cat([g.flatten() for g in gradients])))
+    states, gradient = (
+        float((ours - theirs).norm() / theirs.norm()) for ours, theirs in zip(*found, strict=True)
+    )
+    return states, gradient

@@ -1,0 +1,54 @@
+"""Norms of a stack of fields, and the penalties that the paper builds from them.
+
+Each function takes the field's layers, trials by outputs by inputs + 1, and is differentiable.
+"""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+from torch.linalg import eigh, vector_norm
+
+from nodegen.bounds.tensors import log_bound_from_norms
+
+#: From the layers, each trial's largest |z(0)| and the horizon, to one number for each trial.
+Penalty = Callable[[Sequence[Tensor], Tensor, float], Tensor]
+
+
+def _spectral_norm(layer: Tensor) -> Tensor:
+    weight = layer[..., :-1]
+    tall = weight if weight.shape[1] >= weight.shape[2] else weight.mT
+    # Exact, and several times as fast as an SVD. A few power iterations would change the training.
+    with torch.no_grad():
+        direction = eigh(torch.bmm(tall.mT, tall)).eigenvectors[..., -1:]
+    return vector_norm(torch.bmm(tall, direction), dim=(1, 2))
+
+
+def weight_norms(layers: Sequence[Tensor]) -> Tensor:
+    """The spectral norm of each weight matrix: trials by layers."""
+    return torch.stack([_spectral_norm(layer) for layer in layers], 1)
+
+
+def bias_norms(layers: Sequence[Tensor]) -> Tensor:
+    """The length of each bias: trials by layers."""
+    return torch.stack([vector_norm(layer[..., -1], dim=1) for layer in layers], 1)
+
+
+def log_solution_bound(layers: Sequence[Tensor], radius: Tensor, horizon: float) -> Tensor:
+    """log V, which stays finite long after V overflows."""
+    return log_bound_from_norms(weight_norms(layers), bias_norms(layers), radius, horizon)
+
+
+def solution_bound(layers: Sequence[Tensor], radius: Tensor, horizon: float) -> Tensor:
+    """V, the penalty of Figure 2."""
+    return log_solution_bound(layers, radius, horizon).exp()
+
+
+def largest_singular_value(layers: Sequence[Tensor], radius: Tensor, horizon: float) -> Tensor:
+    """The largest spectral norm of any layer, the penalty of Figure 3."""
+    return weight_norms(layers).amax(1)
+
+
+def weight_change(layers: Sequence[Tensor], radius: Tensor, horizon: float) -> Tensor:
+    """The Lipschitz constant in time of sin(t) W, for the last layer's W: its spectral norm."""
+    return _spectral_norm(layers[-1])

@@ -1,0 +1,253 @@
+"""Train a stack of neural ODEs with Adam on the mean squared error, one full batch an epoch."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.optim.adam import adam
+
+from nodegen.experiments._training.architecture import Architecture
+from nodegen.experiments._training.control import (
+    ErrorControl,
+    Mask,
+    lengths,
+    relative_errors,
+    spread_rows,
+)
+from nodegen.experiments._training.graphs import Graphs
+from nodegen.experiments._training.integrator import Integrator, initial_states
+from nodegen.experiments._training.norms import Penalty
+
+TOO_STIFF = "the solution blew up or needed over {} evaluations a solve; lower the learning rate"
+OVERFLOW = "the loss, the penalty or their gradient overflowed; lower the learning rate or penalty"
+#: Rows on which the trained model's error is measured.
+FINAL_CHECK_ROWS = 256
+#: Numbers in one activation of a stack. Predicting in pieces of this size stays in the cache.
+PIECE, GPU_PIECE = 2**17, 2**24
+#: The activations that a stack keeps for its gradients. Past this, it trains on pieces of its rows.
+KEPT, GPU_KEPT = 2**27, 2**29
+#: Takes the share of a call's work that is done.
+Advance = Callable[[float], None]
+
+
+class Stack:
+    """Models of one architecture that train side by side. None affects another.
+
+    Args:
+        architecture: What they have in common.
+        layers: Their initial layers, each trials by outputs by inputs + 1. Training changes these.
+        x: Their training inputs, trials by rows by columns.
+        y: Their training targets, in the same form.
+    """
+
+    def __init__(
+        self, architecture: Architecture, layers: Sequence[Tensor], x: Tensor, y: Tensor
+    ) -> None:
+        self.architecture, self.x, self.y = architecture, x, y
+        self.graphs = Graphs() if x.is_cuda else None
+        self.layers = [layer.requires_grad_() for layer in layers]
+        self.field = self.layers[architecture.field]
+        self.control = ErrorControl(architecture, self.encode(x).detach(), self.graphs)
+        #: Why each trial diverged, or an empty string.
+        self.failures = [""] * len(x)
+        self._integrators: dict[torch.dtype, Integrator] = {}
+        self._rows_at_once = x.shape[1]
+
+    def close(self) -> None:
+        """Free its CUDA graphs."""
+        if self.graphs:
+            self.graphs.close()
+
+    def encode(self, x: Tensor) -> Tensor:
+        """What the integrator takes: z(0) for a map, and the times for a curve."""
+        return _linear(self.layers[0], x) if self.architecture.ends else x
+
+    def decode(self, states: Tensor) -> Tensor:
+        """The predictions from the ODE's states."""
+        return _linear(self.layers[-1], states) if self.architecture.ends else states
+
+    def radius(self) -> Tensor:
+        """Each trial's largest |z(0)|."""
+        start = initial_states(self.architecture, self.encode(self.x))
+        return torch.linalg.vector_norm(start, dim=2).amax(1)
+
+    @torch.enable_grad()
+    def train(
+        self,
+        epochs: int,
+        rate: float,
+        penalty: Penalty,
+        strengths: Tensor,
+        advance: Advance = lambda share: None,
+    ) -> NDArray:
+        """Minimise each trial's loss plus its strength times the penalty. Returns the losses."""
+        # Zero times an overflowed penalty would be NaN, so such trials are left out.
+        (chosen,) = strengths.nonzero(as_tuple=True)
+
+        def penalties() -> Tensor | float:
+            if not len(chosen):
+                return 0.0
+            field = self.field if len(chosen) == len(strengths) else [w[chosen] for w in self.field]
+            found = penalty(field, self.radius()[chosen], self.architecture.horizon)
+            return (strengths[chosen] * found).sum()
+
+        def within_epoch(share: float) -> None:
+            advance((epoch + share) / epochs)
+
+        optimiser = _Adam(self.layers, rate)
+        losses = np.full((len(self.x), epochs), np.nan)
+        for epoch in range(epochs):
+            inputs = self.encode(self.x).detach()
+            self.control.before_epoch(inputs, self.field)
+            while True:
+                # The penalties come first, as their eigenvectors make a GPU wait for the host.
+                gradients, (loss, moved, steepness) = self._differentiate(penalties(), within_epoch)
+                if not self.control.must_repeat(inputs, self.field, moved):
+                    break
+            self._record_stiffness(f"In epoch {epoch + 1}")
+            self.record_failures(~np.isfinite(steepness), f"In epoch {epoch + 1}, {OVERFLOW}.")
+            running = ~self.control.stopped
+            if not running.any():
+                break
+            losses[running, epoch] = loss[running]
+            optimiser.step(gradients, frozen=self.control.stopped)
+            within_epoch(1)
+        self._integrators.clear()
+        return losses
+
+    @torch.no_grad()
+    def settle(self, x: Tensor) -> NDArray:
+        """Fit the grid to the trained weights, and return its relative error on inputs ``x``."""
+        sample = self.encode(x.take_along_dim(spread_rows(x, FINAL_CHECK_ROWS), 1))
+        probe = Integrator(self.architecture, sample)
+        plain, tight, _ = self.control.refine(probe, sample, self.field, ~self.control.stopped)
+        self._record_stiffness("After training")
+        # A method of second order leaves a quarter of its error on a grid twice as fine.
+        return relative_errors(plain, tight) * 4 / 3
+
+    @torch.no_grad()
+    def loss(
+        self,
+        x: Tensor,
+        y: Tensor,
+        trials: slice = slice(None),
+        advance: Advance = lambda share: None,
+    ) -> NDArray:
+        """The mean squared errors of ``trials`` on their rows, with products in full precision."""
+        architecture, counts = self.architecture, self.control.evaluations[trials]
+        layers = [layer[trials] for layer in self.layers]
+        numbers = GPU_PIECE // len(x) if x.is_cuda else PIECE
+        rows = (
+            x.shape[1] if architecture.curve_start else max(numbers // max(architecture.sizes), 256)
+        )
+        integrators: dict[int, Integrator] = {}
+        predictions = torch.empty_like(y, dtype=torch.float64)
+        for first in range(0, x.shape[1], rows):
+            piece, place = x[:, first : first + rows], predictions[:, first : first + rows]
+            inputs = _linear(layers[0], piece) if architecture.ends else piece
+            if piece.shape[1] not in integrators:
+                integrators[piece.shape[1]] = Integrator(architecture, inputs, graphs=self.graphs)
+            states = integrators[piece.shape[1]](inputs, layers[architecture.field], counts)
+            place.copy_(_linear(layers[-1], states) if architecture.ends else states)
+            advance(min((first + rows) / x.shape[1], 1))
+        return _mean_squared_error(predictions, y).numpy(force=True)
+
+    def _differentiate(
+        self, penalties: Tensor | float, advance: Advance
+    ) -> tuple[list[Tensor], NDArray]:
+        """The gradients, with each trial's loss, how far its states moved, and its steepness."""
+        rows, size = self.x.shape[1], self._piece_size()
+        gradients, loss, moved = self._differentiate_piece(0, 0, penalties)
+        for first in range(size, rows, size):
+            advance(first / rows)
+            # The last piece reaches back, so that all have one shape and share a workspace.
+            start = min(first, rows - size)
+            more, more_loss, more_moved = self._differentiate_piece(start, first - start, 0.0)
+            gradients = [total.add_(part) for total, part in zip(gradients, more, strict=True)]
+            loss, moved = loss + more_loss, moved.hypot(more_moved)
+        # Adam squares the gradient, and would stand still unnoticed if that overflowed.
+        steepness = loss + sum(lengths(gradient) for gradient in gradients) ** 2
+        return gradients, torch.stack([loss, moved, steepness]).numpy(force=True)
+
+    def _piece_size(self) -> int:
+        """The rows to solve at once. It only falls, as each change needs a new workspace."""
+        kept = len(self.x) * sum(self.architecture.sizes) * self.control.evaluations.max()
+        most = max((GPU_KEPT if self.x.is_cuda else KEPT) // kept, 1)
+        while self.architecture.states(self._rows_at_once) > most:
+            self._rows_at_once -= self._rows_at_once // 2
+            self._integrators.clear()
+        return self._rows_at_once
+
+    def _differentiate_piece(
+        self, start: int, skipped: int, penalties: Tensor | float
+    ) -> tuple[list[Tensor], Tensor, Tensor]:
+        """A piece's part of the gradients, loss and motion, less its first ``skipped`` rows."""
+        x, y = (rows[:, start : start + self._rows_at_once] for rows in (self.x, self.y))
+        inputs, products, counts = self.encode(x), self.control.products, self.control.evaluations
+        if products not in self._integrators:
+            self._integrators[products] = Integrator(
+                self.architecture, inputs, products, True, self.graphs
+            )
+        states = self._integrators[products](inputs, self.field, counts)
+        if skipped:
+            inputs, states, y = (rows[:, skipped:] for rows in (inputs, states, y))
+        loss = _mean_squared_error(self.decode(states), y)
+        if y.shape != self.y.shape:
+            loss = loss * (y.shape[1] / self.y.shape[1])
+        gradients = list(torch.autograd.grad(loss.sum() + penalties, self.layers))
+        with torch.no_grad():
+            moved = lengths(states - initial_states(self.architecture, inputs))
+        return gradients, loss.detach(), moved
+
+    def _record_stiffness(self, when: str) -> None:
+        reason = TOO_STIFF.format(self.control.most)
+        self.record_failures(self.control.stopped, f"{when}, {reason}.")
+
+    def record_failures(self, failed: Mask, reason: str) -> None:
+        """Stop the trials that ``failed``, for this reason unless they had an earlier one."""
+        for trial in np.flatnonzero(failed):
+            self.failures[trial] = self.failures[trial] or reason
+        self.control.stop(failed)
+
+
+class _Adam:
+    """torch's fused Adam. Its optimiser class would first spend a second importing a compiler."""
+
+    def __init__(self, layers: list[Tensor], rate: float) -> None:
+        self.layers, self.rate = layers, rate
+        self.means = [torch.zeros_like(layer) for layer in layers]
+        self.squares = [torch.zeros_like(layer) for layer in layers]
+        # The fused CUDA kernel reads these as float32, whatever the default type is.
+        self.counts = [layer.new_zeros((), dtype=torch.float32) for layer in layers]
+
+    @torch.no_grad()
+    def step(self, gradients: list[Tensor], frozen: Mask) -> None:
+        for trial in np.flatnonzero(frozen):
+            for tensor in (*gradients, *self.means):
+                tensor[trial] = 0
+        adam(
+            self.layers,
+            [gradient.contiguous() for gradient in gradients],
+            self.means,
+            self.squares,
+            [],
+            self.counts,
+            fused=True,
+            lr=self.rate,
+            beta1=0.9,
+            beta2=0.999,
+            eps=1e-8,
+            weight_decay=0,
+            amsgrad=False,
+            maximize=False,
+        )
+
+
+def _linear(layer: Tensor, x: Tensor) -> Tensor:
+    return torch.baddbmm(layer[:, None, :, -1], x, layer[..., :-1].mT)
+
+
+def _mean_squared_error(predictions: Tensor, y: Tensor) -> Tensor:
+    return (predictions - y).square().flatten(1).mean(1)

@@ -1,0 +1,81 @@
+"""The limits that the experiments' functions and chapters share."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from nodegen._core.errors import InputError
+from nodegen._core.validation import DEVICE, SEED, Number, Rule, Several, Text, Whole
+
+WIDTHS = Several(Whole(1, 4096))
+PENALTIES = Several(Number(0, 1_000_000))
+TRIALS = Whole(1, 100_000)
+EPOCHS = Whole(0, 100_000)
+ROWS = Whole(1, 100_000)
+LARGE_TEST_ROWS = Whole(0, 1_000_000)
+LEARNING_RATE = Number(0, 100)
+WORKERS = Whole(1, 1024)
+MOST_STATE_NUMBERS = 5_000_000
+MOST_EPOCHS_IN_ALL = 100_000_000
+MOST_KEPT_BYTES = 2 * 10**9
+#: A page holds its trials as CSV, of which the build keeps several copies.
+MOST_TRIALS_ON_A_PAGE = 100_000
+#: The chapter on Figure 3 runs ten fresh seeds for each trial, up to this many.
+MOST_FRESH_SEEDS = 200
+#: The sizes of the field of Figure 2.
+CIRCLE_FIELD = (2, 100, 100, 100, 2)
+
+#: The parameters of every experiment's chapter.
+SHARED: dict[str, Rule] = {
+    "trials": TRIALS,
+    "epochs": EPOCHS,
+    "seed": SEED,
+    "rows": ROWS,
+    "test_rows": ROWS,
+    "large_test_rows": Whole(1, LARGE_TEST_ROWS.high),
+    "learning_rate": LEARNING_RATE,
+    "control_trials": TRIALS,
+    "device": DEVICE,
+    "scheduler": Text(),
+}
+
+
+def check_memory(widths: Iterable[int], rows: int) -> None:
+    """Refuse a training set whose states would not fit a laptop."""
+    if (numbers := max(widths) * rows) > MOST_STATE_NUMBERS:
+        raise InputError(
+            f"rows times the largest width is {numbers:,}, past the limit of "
+            f"{MOST_STATE_NUMBERS:,}. Use fewer rows or smaller widths."
+        )
+
+
+def check_total(points: int, trials: int, epochs: int) -> None:
+    """Refuse a sweep that would run for weeks, and whose losses would not fit in memory."""
+    if (total := points * trials * max(epochs, 100)) > MOST_EPOCHS_IN_ALL:
+        raise InputError(
+            f"The sweep has {total:,} epochs in all (a trial counts as at least 100), past the "
+            f"limit of {MOST_EPOCHS_IN_ALL:,}. Use fewer trials or epochs."
+        )
+
+
+def check_kept(models: Iterable[tuple[int, int, int]], trials: int, remedy: str) -> None:
+    """Refuse to keep too many models. Each is given as its weights, rows and bytes in a number."""
+    # A model keeps its rows, of up to four numbers, and torch's modules take room of their own.
+    total = trials * sum((weights + 4 * rows) * size + 30_000 for weights, rows, size in models)
+    if total > MOST_KEPT_BYTES:
+        raise InputError(
+            f"The trained models would take {total / 1e6:,.0f} MB, past the limit of "
+            f"{MOST_KEPT_BYTES / 1e6:,.0f} MB. {remedy}"
+        )
+
+
+def check_chapter(values: Mapping[str, Any]) -> None:
+    """The limits on a chapter's parameters together."""
+    points = len(values.get("widths") or values["penalties"])
+    check_total(points, values["trials"], values["epochs"])
+    if (total := points * values["trials"]) > MOST_TRIALS_ON_A_PAGE:
+        raise InputError(
+            f"The sweep has {total:,} trials in all, and a page holds {MOST_TRIALS_ON_A_PAGE:,}. "
+            "Use fewer trials, or call nodegen.experiments from Python."
+        )
+    if "widths" in values:
+        check_memory(values["widths"], values["rows"])

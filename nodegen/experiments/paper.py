@@ -1,0 +1,170 @@
+"""The paper's three experiments, and their controls."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple, Unpack
+
+import pandas as pd
+import torch
+
+from nodegen._core.validation import Flag, Text
+from nodegen.experiments import limits as rules
+from nodegen.experiments import samples
+from nodegen.experiments._training import norms
+from nodegen.experiments._training.architecture import Architecture
+from nodegen.experiments.limits import CIRCLE_FIELD
+from nodegen.experiments.sweeps import Options, Points, sweep
+from nodegen.experiments.trials import Setting
+
+ROWS_THAT_FILL_A_CORE = 1500
+READINGS = {
+    "map": (Architecture(CIRCLE_FIELD), samples.circle_as_map),
+    # Over this horizon V starts near 1e20, and Adam squares its gradient: too much for float32.
+    "curve": (
+        Architecture(
+            CIRCLE_FIELD,
+            curve_start=(0.0, 1.0),
+            horizon=samples.CIRCLE_HORIZON,
+            fewest_evaluations=16,
+            dtype=torch.float64,
+        ),
+        samples.circle_as_curve,
+    ),
+}
+SOLUTION_PENALTIES = {"V": norms.solution_bound, "log V": norms.log_solution_bound}
+LIPSCHITZ_PENALTIES = {
+    "singular value": norms.largest_singular_value,
+    "weight change": norms.weight_change,
+}
+
+
+class _Sizes(NamedTuple):
+    rows: int
+    test_rows: int
+    epochs: int
+    learning_rate: float
+
+    def recorded(self, experiment: str, **others: Any) -> dict[str, Any]:
+        return {"experiment": experiment, **self._asdict(), **others}
+
+
+def _sizes(rows: int, test_rows: int, epochs: int, learning_rate: float) -> _Sizes:
+    return _Sizes(
+        rules.ROWS.checked("rows", rows),
+        rules.ROWS.checked("test_rows", test_rows),
+        rules.EPOCHS.checked("epochs", epochs),
+        rules.LEARNING_RATE.checked("learning_rate", learning_rate),
+    )
+
+
+def _by_strength(setting: Setting, penalties: Iterable[float]) -> Points:
+    strengths = rules.PENALTIES.checked("penalties", penalties)
+    return {strength: (setting, strength) for strength in strengths}
+
+
+def width(
+    widths: Iterable[int] = (100, 200, 300, 400, 500, 600, 700, 800, 900),
+    trials: int = 1,
+    epochs: int = 100,
+    seed: int = 0,
+    *,
+    rows: int = 100,
+    test_rows: int = 30,
+    learning_rate: float = 0.01,
+    scale_rate: bool = False,
+    **options: Unpack[Options],
+) -> pd.DataFrame:
+    """Figure 1: fit y = sin(x1 + x2) through the field relu(Az + b), at each width.
+
+    Args:
+        widths: The dimensions of the state z.
+        trials: Trials at each width. Trial k is seeded with ``seed + k``.
+        epochs: Steps of Adam, each on all training rows.
+        seed: The first trial's seed.
+        rows: The size of the training set.
+        test_rows: The size of the test set.
+        learning_rate: Adam's rate.
+        scale_rate: Whether to multiply the rate by 100 / width, as a control.
+        options: See ``Options``.
+
+    Returns:
+        One row for each trial, with the columns that ``nodegen.experiments`` lists.
+    """
+    sizes = _sizes(rows, test_rows, epochs, learning_rate)
+    widths = rules.WIDTHS.checked("widths", widths)
+    scale_rate = Flag().checked("scale_rate", scale_rate)
+    rules.check_memory(widths, sizes.rows)
+    points: Points = {}
+    for size in widths:
+        # Trained fields change fastest near t = 0, so the grid is graded towards it.
+        architecture = Architecture(
+            (size, size), relu_last=True, ends=(2, 1), grading=1.6, fewest_evaluations=12, wide=True
+        )
+        rate = sizes.learning_rate * (100 / size if scale_rate else 1)
+        setting = Setting(architecture, samples.sine_of_sum, *sizes[:3], rate)
+        points[size] = (setting, 0.0)
+    recorded = sizes.recorded("width", scale_rate=scale_rate)
+    return sweep("width", points, trials, seed, recorded, **options)
+
+
+def solution_penalty(
+    penalties: Iterable[float] = (0.0, 0.01, 0.08, 0.1),
+    trials: int = 20,
+    epochs: int = 25,
+    seed: int = 100,
+    *,
+    rows: int = 2000,
+    test_rows: int = 2000,
+    learning_rate: float = 0.01,
+    reading: str = "map",
+    penalise: str = "V",
+    **options: Unpack[Options],
+) -> pd.DataFrame:
+    """Figure 2: fit the noisy circle with the solution bound V as a penalty.
+
+    The arguments and the result are those of ``width``, with these in addition.
+
+    Args:
+        penalties: The weights λ of the penalty.
+        reading: ``map`` takes each point to itself over [0, 1]. ``curve`` fits one solution from
+            z(0) = (0, 1) to the points over [0, 10], which is what Theorem 5.9 covers.
+        penalise: ``V`` or, as a control, ``log V``.
+    """
+    architecture, sample = READINGS[Text(tuple(READINGS)).checked("reading", reading)]
+    penalty = SOLUTION_PENALTIES[Text(tuple(SOLUTION_PENALTIES)).checked("penalise", penalise)]
+    sizes = _sizes(rows, test_rows, epochs, learning_rate)
+    architecture = replace(
+        architecture, wide=reading == "map" and sizes.rows >= ROWS_THAT_FILL_A_CORE
+    )
+    points = _by_strength(Setting(architecture, sample, *sizes, penalty), penalties)
+    recorded = sizes.recorded("solution_penalty", reading=reading, penalise=penalise)
+    return sweep("penalty", points, trials, seed, recorded, **options)
+
+
+def lipschitz_penalty(
+    penalties: Iterable[float] = (0.0, 0.01, 0.1, 1.0),
+    trials: int = 20,
+    epochs: int = 50,
+    seed: int = 0,
+    *,
+    rows: int = 100,
+    test_rows: int = 20,
+    learning_rate: float = 0.01,
+    penalise: str = "singular value",
+    **options: Unpack[Options],
+) -> pd.DataFrame:
+    """Figure 3: fit y = 2x through a field that depends on time, with a penalty on its weights.
+
+    The arguments and the result are those of ``width``, with these in addition.
+
+    Args:
+        penalties: The weights λ of the penalty.
+        penalise: ``singular value`` for the largest of any layer, as in appendix B.3, or
+            ``weight change`` for the weights' Lipschitz constant in time, as in section 7.
+    """
+    architecture = Architecture((2, 50, 2), sine=True, fewest_evaluations=6)
+    penalty = LIPSCHITZ_PENALTIES[Text(tuple(LIPSCHITZ_PENALTIES)).checked("penalise", penalise)]
+    sizes = _sizes(rows, test_rows, epochs, learning_rate)
+    points = _by_strength(Setting(architecture, samples.doubling, *sizes, penalty), penalties)
+    recorded = sizes.recorded("lipschitz_penalty", penalise=penalise)
+    return sweep("penalty", points, trials, seed, recorded, **options)

@@ -1,0 +1,158 @@
+"""Trained ResNets ``z + W_k tanh(z) / H``, the family that Theorem A.3 and Corollary A.4 cover.
+
+Each block has weights of its own. A block is a few tiny products, so the gradient is written out
+in NumPy: at hundreds of blocks, automatic differentiation would spend its time on bookkeeping.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import expm
+
+from nodegen._core.errors import InputError
+from nodegen._core.validation import SEED, Number, Whole
+
+#: The loss is the distance to the outcome, cut off here.
+LOSS_CAP = 2.0
+TEST_ROWS = 4000
+#: The step size, in units of one over the largest curvature of the squared error at the start.
+STEP = 0.5
+#: The most activations that the gradient keeps at once, and the most weights of one network.
+KEPT_ENTRIES = MOST_WEIGHTS = 2**24
+#: A block's fixed cost in time, as a number of entries of the state.
+BLOCK_OVERHEAD = 1000
+
+
+def sample(
+    rng: np.random.Generator, rows: int, dimension: int, noise: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Inputs on the unit sphere, and outcomes: the inputs turned, then moved by ``noise``.
+
+    Each pair of coordinates turns by one radian, and the move has a random direction.
+    """
+    directions = rng.normal(size=(2, rows, dimension))
+    inputs, errors = directions / np.linalg.norm(directions, axis=2, keepdims=True)
+    pairs = np.diag(np.arange(1.0, dimension) % 2, k=1)
+    return inputs, inputs @ expm(pairs - pairs.T) + noise * errors
+
+
+def predict(weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """The last state for each row of ``inputs``. ``weights`` has shape (H, d, d)."""
+    for weight in weights / len(weights):
+        inputs = inputs + np.tanh(inputs) @ weight.T
+    return inputs
+
+
+def gradient(weights: np.ndarray, inputs: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+    """H times the gradient of half the mean squared error, so that it has a limit in depth."""
+    size = max(KEPT_ENTRIES // (len(weights) * inputs.shape[1]), 1)
+    total = np.zeros_like(weights)
+    for first in range(0, len(inputs), size):
+        rows = slice(first, first + size)
+        total += _summed_gradient(weights, inputs[rows], outcomes[rows])
+    return total / len(inputs)
+
+
+def _summed_gradient(weights: np.ndarray, inputs: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+    steps = weights / len(weights)
+    activations, state = [], inputs
+    for step in steps:
+        activations.append(np.tanh(state))
+        state = state + activations[-1] @ step.T
+    adjoint = state - outcomes
+    slopes = []
+    for step, activation in zip(steps[::-1], activations[::-1], strict=True):
+        slopes.append(adjoint.T @ activation)
+        adjoint = adjoint + (adjoint @ step) * (1 - activation**2)
+    return np.array(slopes[::-1])
+
+
+def descend(inputs: np.ndarray, outcomes: np.ndarray, blocks: int) -> Iterator[np.ndarray]:
+    """The weights of full-batch gradient descent: zero, and then after each step."""
+    rows, dimension = inputs.shape
+    rate = STEP * rows / np.linalg.norm(inputs, 2) ** 2
+    weights = np.zeros((blocks, dimension, dimension))
+    while True:
+        yield weights
+        weights = weights - rate * gradient(weights, inputs, outcomes)
+
+
+def _risk(weights: np.ndarray, inputs: np.ndarray, outcomes: np.ndarray) -> float:
+    distances = np.linalg.norm(predict(weights, inputs) - outcomes, axis=1)
+    return float(np.minimum(distances, LOSS_CAP).mean())
+
+
+def _norms(weights: np.ndarray) -> dict[str, float]:
+    rates = len(weights) * np.diff(weights, axis=0)
+    return {
+        "spectral_norm": np.linalg.norm(weights, 2, axis=(1, 2)).max(),
+        "spectral_rate": np.linalg.norm(rates, 2, axis=(1, 2)).max(initial=0),
+        "entry_sum": np.abs(weights).sum(axis=(1, 2)).max(),
+        "entry_rate": np.abs(rates).max(initial=0),
+    }
+
+
+def resnet_trials(
+    sizes: Sequence[tuple[int, int]],
+    *,
+    rows: int,
+    noise: float,
+    epochs: int,
+    trials: int,
+    seed: int,
+    progress: Callable[[float], None] | None = None,
+) -> pd.DataFrame:
+    """Train a ResNet for each size and trial. Within a trial, equal widths see the same rows.
+
+    Args:
+        sizes: Pairs of the number of blocks H and the dimension d.
+        rows: n, the number of training rows.
+        noise: The distance from each outcome to its noiseless value.
+        epochs: Steps of gradient descent.
+        trials: Repeats of each size. Trial k is seeded with ``seed + k``.
+        seed: The seed of the first trial.
+        progress: Called with the share of the work done.
+
+    Returns:
+        One row for each network: ``blocks``, ``dimension``, ``trial``, ``train_loss``,
+        ``test_loss`` and ``gap``. The rest are the largest over the blocks of a norm of W_k
+        (``spectral_norm``, ``entry_sum``) or of H (W_{k+1} - W_k) (``spectral_rate``, and
+        ``entry_rate`` for its largest entry).
+    """
+    sizes = [
+        (Whole(1, 10_000).checked("blocks", blocks), Whole(1, 256).checked("dimension", dimension))
+        for blocks, dimension in sizes
+    ]
+    rows, noise = Whole(1, 100_000).checked("rows", rows), Number(0, 10).checked("noise", noise)
+    epochs, trials = Whole(0).checked("epochs", epochs), Whole(1).checked("trials", trials)
+    seed = SEED.checked("seed", seed)
+    if any(blocks * dimension**2 > MOST_WEIGHTS for blocks, dimension in sizes):
+        raise InputError(
+            f"A network has over {MOST_WEIGHTS:,} weights. Use fewer or thinner blocks."
+        )
+    # The forward pass, which is all that a risk needs, is about half of an epoch.
+    epoch_cost = {(h, d): 2 * h * (rows * d + BLOCK_OVERHEAD) for h, d in sizes}
+    risk_cost = {(h, d): h * (rows + TEST_ROWS) * d for h, d in sizes}
+    total = trials * sum(epochs * epoch_cost[size] + risk_cost[size] for size in sizes)
+    records, done, report = [], 0, progress or (lambda share: None)
+    for trial in range(trials):
+        for blocks, dimension in sizes:
+            rng = np.random.default_rng(seed + trial)
+            training = sample(rng, rows, dimension, noise)
+            descent = descend(*training, blocks)
+            weights = next(descent)
+            for _ in range(epochs):
+                weights = next(descent)
+                done += epoch_cost[blocks, dimension]
+                report(done / total)
+            train_loss = _risk(weights, *training)
+            test_loss = _risk(weights, *sample(rng, TEST_ROWS, dimension, noise))
+            records.append(
+                {"blocks": blocks, "dimension": dimension, "trial": trial}
+                | {"train_loss": train_loss, "test_loss": test_loss, "gap": test_loss - train_loss}
+                | _norms(weights)
+            )
+            done += risk_cost[blocks, dimension]
+            report(done / total)
+    return pd.DataFrame(records)

@@ -1,0 +1,186 @@
+"""The book's sources: its pages, its chapters and their parameters. Quick to import."""
+
+import ast
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from nodegen import chapters
+from nodegen._core.errors import BuildError, unknown_name
+from nodegen._core.validation import Rule, rule_like
+
+PACKAGE = Path(__file__).resolve().parents[1]
+PROFILES = ("quick", "paper")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One line of a notebook's parameters cell."""
+
+    default: Any
+    meaning: str
+    rule: Rule
+
+    @property
+    def description(self) -> str:
+        return f"{self.meaning} ({self.rule})" if self.meaning else str(self.rule)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A chapter, with the checked values to run it with."""
+
+    chapter: "Chapter"
+    profile: str
+    values: Mapping[str, Any]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The values that say what to compute, and not where."""
+        return {k: v for k, v in self.values.items() if k not in ("device", "scheduler")}
+
+    @cached_property
+    def usual(self) -> bool:
+        """Whether the settings are the profile's own, for which ``expected_seconds`` holds."""
+        return self.settings == self.chapter.job(self.profile).settings
+
+    @property
+    def expected_seconds(self) -> float:
+        return self.chapter.settings.seconds[PROFILES.index(self.profile)]
+
+
+def _assignments(source: str) -> Iterator[tuple[str, Any, str]]:
+    """The name, value and comment of each ``name = literal  # comment`` in ``source``."""
+    lines = source.encode().splitlines()
+    for node in ast.parse(source).body:
+        match node:
+            case (
+                ast.Assign(targets=[ast.Name(name)], value=value)
+                | ast.AnnAssign(target=ast.Name(name), value=ast.expr() as value)
+            ):
+                rest = lines[(node.end_lineno or 1) - 1][node.end_col_offset :].decode()
+                with suppress(ValueError):
+                    yield name, ast.literal_eval(value), rest.partition("#")[2].strip()
+
+
+class Chapter:
+    """One notebook, as it was when this object was made."""
+
+    def __init__(self, path: Path) -> None:
+        self.name = path.stem
+        self.text = path.read_text("utf-8")
+        try:
+            cells = json.loads(self.text)["cells"]
+            found = [
+                assignment
+                for cell in cells
+                if "parameters" in cell["metadata"].get("tags", [])
+                for assignment in _assignments("".join(cell["source"]))
+            ]
+        except (ValueError, KeyError, SyntaxError) as error:
+            raise BuildError(f"Chapter {self.name} cannot be read: {error!r}") from None
+        prose = [cell for cell in cells if cell["cell_type"] == "markdown"]
+        lines = (line for cell in prose for line in "".join(cell["source"]).splitlines())
+        self.title = next((line[2:] for line in lines if line.startswith("# ")), self.name)
+        self.settings = chapters.SETTINGS.get(self.name) or chapters.Settings(rules={})
+        self.parameters = {
+            name: Parameter(default, meaning, self.settings.rules.get(name) or rule_like(default))
+            for name, default, meaning in found
+        }
+
+    def job(self, profile: str, typed: Mapping[str, str] | None = None, **options: Any) -> Job:
+        """Check one run's parameters; raises InputError for the first bad one.
+
+        Args:
+            profile: Gives the value of every parameter that is not set here.
+            typed: Values as they were typed on the command line.
+            options: Values that apply if they are not None and the chapter has such a parameter.
+        """
+        values = {name: parameter.default for name, parameter in self.parameters.items()}
+        for changes in (self.settings.paper if profile == "paper" else {}, options):
+            values |= {k: v for k, v in changes.items() if k in values and v is not None}
+        for name, text in (typed or {}).items():
+            if name not in values:
+                raise unknown_name("parameter", name, values)
+            values[name] = self.parameters[name].rule.parse(text)
+        rules = {name: parameter.rule for name, parameter in self.parameters.items()}
+        complete = rules.keys() >= self.settings.rules.keys()
+        checks = replace(self.settings, rules=rules) if complete else chapters.Settings(rules)
+        given = {name: value for name, value in values.items() if value is not None}
+        return Job(self, profile, checks.checked(given))
+
+
+def _entries(toc: Any) -> Iterator[tuple[dict[str, Any], str]]:
+    """Each place in a table of contents that names a page, as a mapping and its key."""
+    if isinstance(toc, dict):
+        yield from ((toc, key) for key in ("root", "file") if key in toc)
+    if isinstance(toc, dict | list):
+        for child in toc.values() if isinstance(toc, dict) else toc:
+            yield from _entries(child)
+
+
+@dataclass(frozen=True)
+class Book:
+    """A folder with ``_config.yml``, ``_toc.yml`` and ``book/``."""
+
+    root: Path
+
+    @classmethod
+    def find(cls) -> "Book":
+        """The checkout that holds the working folder or, outside one, the installed book."""
+        for folder in (Path.cwd(), *Path.cwd().parents):
+            config = folder / "_config.yml"
+            if config.is_file() and b"nodegen.publish.extension" in config.read_bytes():
+                return cls(folder)
+        return cls(PACKAGE / "_book" if (PACKAGE / "_book").is_dir() else PACKAGE.parent)
+
+    @property
+    def folder(self) -> Path:
+        return self.root / "book"
+
+    def read_yaml(self, name: str) -> Any:
+        try:
+            return yaml.safe_load((self.root / name).read_text("utf-8"))
+        except yaml.YAMLError as error:
+            raise BuildError(f"{name} cannot be read: {error}") from None
+
+    @cached_property
+    def toc(self) -> Any:
+        """The table of contents, with pages named from inside ``book/``, as on the site."""
+        toc = self.read_yaml("_toc.yml")
+        for entry, key in _entries(toc):
+            entry[key] = entry[key].removeprefix("book/").removesuffix(".ipynb").removesuffix(".md")
+        return toc
+
+    def pages(self) -> dict[str, Path]:
+        """The name and source of each page of the site, in reading order."""
+        pages = {}
+        for entry, key in _entries(self.toc):
+            name = entry[key]
+            sources = (self.folder / f"{name}{suffix}" for suffix in (".ipynb", ".md"))
+            if not (source := next(filter(Path.is_file, sources), None)):
+                raise BuildError(f"Page {name} is in _toc.yml, but book/ has no such file.")
+            pages[name] = source
+        return pages
+
+    def listed_chapters(self) -> list[Chapter]:
+        """The pages that are notebooks."""
+        return [Chapter(path) for path in self.pages().values() if path.suffix == ".ipynb"]
+
+    def notebooks(self) -> dict[str, Path]:
+        """Every notebook in ``book/``, whether the site has it or not."""
+        return {path.stem: path for path in sorted(self.folder.glob("*.ipynb"))}
+
+    def chapter(self, name: str) -> Chapter:
+        """The notebook called ``name``, which may also be written ``book/name.ipynb``."""
+        notebooks = self.notebooks()
+        stem = name.removeprefix("book/").removesuffix(".ipynb")
+        if stem not in notebooks:
+            raise unknown_name("chapter", name, notebooks)
+        return Chapter(notebooks[stem])

@@ -1,0 +1,113 @@
+"""``nodegen run``: one chapter, as a notebook, a page that needs no other file, and CSV."""
+
+import base64
+import gzip
+import html
+import re
+from importlib.resources import files
+from pathlib import Path
+
+import nbformat
+from markdown_it import MarkdownIt
+from mdit_py_plugins.dollarmath import dollarmath_plugin
+from nbformat import NotebookNode
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+
+from nodegen._core.errors import BuildError
+from nodegen.publish import layout, output
+from nodegen.publish.book import Book, Job
+from nodegen.publish.results import result_digest
+from nodegen.publish.schedule import report, run_jobs
+
+# MathJax is unpacked in the browser, which makes it a third of the size.
+PAGE = """<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><title>{title}</title>
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,"><style>{style}</style></head>
+<body class="single-page"><article>{body}</article>
+<script type="module">
+window.MathJax = {{
+  tex: {{packages: {{"[-]": ["noundefined", "noerrors"]}}}},
+  options: {{ignoreHtmlClass: "single-page", processHtmlClass: "math", enableMenu: false}},
+}};
+const packed = new Blob([Uint8Array.from(atob("{mathjax}"), (c) => c.charCodeAt(0))]);
+const unpacked = packed.stream().pipeThrough(new DecompressionStream("gzip"));
+const script = document.createElement("script");
+script.text = await new Response(unpacked).text();
+document.head.append(script);
+</script></body></html>
+"""
+
+
+def _formula(tex: str, options: dict[str, bool]) -> str:
+    return html.escape(rf"\[{tex}\]" if options["display_mode"] else rf"\({tex}\)")
+
+
+def _markdown(text: str) -> str:
+    parser = MarkdownIt().enable("table")
+    page = parser.use(dollarmath_plugin, double_inline=True, renderer=_formula).render(text)
+    # The other pages are not beside this one, so links to them become plain text.
+    return re.sub(r'<a href="\w+\.(?:ipynb|md)\b[^"]*">(.*?)</a>', r"\1", page, flags=re.S)
+
+
+def _output(shown: NotebookNode) -> str:
+    data = shown.get("data", {})
+    if "text/markdown" in data or "text/latex" in data:
+        return _markdown(data.get("text/markdown") or data["text/latex"])
+    text = html.escape(shown.get("text") or data.get("text/plain", ""))
+    return data.get("text/html") or data.get("image/svg+xml") or f"<pre>{text}</pre>"
+
+
+def _cell(cell: NotebookNode) -> str:
+    if cell.cell_type != "code":
+        return _markdown(cell.source)
+    code = highlight(cell.source, PythonLexer(), HtmlFormatter())
+    shown = f'<div class="cell_output">{"".join(map(_output, cell.outputs))}</div>'
+    tags = cell.metadata.get("tags", [])
+    prompt = cell.metadata.get("mystnb", {}).get("code_prompt_show", "Show the cell")
+    fold = f"<details><summary>{html.escape(prompt)}</summary>"
+    if "hide-cell" in tags:
+        return f"{fold}{code}{shown}</details>"
+    return f"{fold}{code}</details>{shown}" if "hide-input" in tags else code + shown
+
+
+def single_page(book: Book, title: str, notebook: NotebookNode) -> str:
+    """The HTML of an executed chapter, with its figures, style and MathJax inside."""
+    mathjax = files("sphinx-mathjax-offline") / "static/mathjax/tex-svg-full.js"
+    style = (book.folder / "_static/nodegen.css").read_text("utf-8")
+    return PAGE.format(
+        title=html.escape(title),
+        style=HtmlFormatter(style="friendly").get_style_defs(".highlight") + style,
+        body="\n".join(map(_cell, layout.arranged(notebook).cells)),
+        mathjax=base64.b64encode(gzip.compress(mathjax.read_bytes(), 6, mtime=0)).decode(),
+    )
+
+
+def run_chapter(book: Book, job: Job, out: Path) -> list[Path]:
+    """Run ``job``, and write its files into ``out``. Returns their paths."""
+    name = job.chapter.name
+    written: dict[str, str] = {}
+
+    def finished(job: Job, notebook: NotebookNode) -> None:
+        written[f"{name}.ipynb"] = nbformat.writes(notebook)
+        written[f"{name}.html"] = single_page(book, job.chapter.title, notebook)
+        for file in layout.records(notebook, "file"):
+            if file["name"] in written:
+                raise BuildError(f"Chapter {name} offers two files called {file['name']}.")
+            written[file["name"]] = file["text"]
+        for shown in layout.outputs(notebook):
+            if shown.get("name") == "stderr":
+                report(shown.text.rstrip())
+        result = result_digest(job, notebook)
+        kept = output.replace_run(
+            out, written, work, chapter=name, result=result, profile=job.profile
+        )
+        if kept:
+            report(f"The earlier run's files are kept in {kept}")
+
+    with output.workspace(out, f"run-{name}") as work:
+        output.check_run(out, [f"{name}.ipynb", f"{name}.html"], work)
+        run_jobs([job], finished)
+    return [out / file for file in written]

@@ -1,0 +1,160 @@
+"""``nodegen build``: run the chapters, render copies of them, and swap the site in."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import nbformat
+import torch
+import yaml
+from nbformat import NotebookNode
+
+from nodegen._core.devices import choose_device
+from nodegen._core.errors import BuildError
+from nodegen.publish import layout, output, reference
+from nodegen.publish.book import Book, Job
+from nodegen.publish.cache import Cache
+from nodegen.publish.guard import guarded
+from nodegen.publish.kernel import python_environment, without_colours
+from nodegen.publish.launch import Repository
+from nodegen.publish.results import result_digest
+from nodegen.publish.schedule import report, run_jobs
+
+
+def _execute(jobs: Sequence[Job], cache: Cache) -> dict[str, NotebookNode]:
+    notebooks = {job.chapter.name: kept for job in jobs if (kept := cache.load(job))}
+    if notebooks:
+        report(f"Up to date: {', '.join(notebooks)}")
+
+    def finished(job: Job, notebook: NotebookNode) -> None:
+        for shown in layout.outputs(notebook):
+            if shown.get("name") == "stderr":
+                raise BuildError(f"Chapter {job.chapter.name} gave a warning:\n{shown.text}")
+        cache.save(job, notebook)
+        notebooks[job.chapter.name] = notebook
+
+    run_jobs([job for job in jobs if job.chapter.name not in notebooks], finished)
+    return {job.chapter.name: notebooks[job.chapter.name] for job in jobs}
+
+
+def _stage(
+    book: Book,
+    stage: Path,
+    notebooks: Mapping[str, NotebookNode],
+    generated: Mapping[str, str],
+    repository: Repository | None,
+) -> None:
+    """Make the folder that jupyter-book reads. ``<!-- generated: NAME -->`` is filled in."""
+
+    def filled(markdown: str) -> str:
+        return re.sub(r"<!-- generated: (\w+) -->", lambda mark: generated[mark[1]], markdown)
+
+    shutil.copytree(book.folder, stage, ignore=shutil.ignore_patterns("*.ipynb", "*.md", ".*"))
+    for name, source in book.pages().items():
+        if name in notebooks:
+            notebook = layout.arranged(notebooks[name])
+            prose = [cell for cell in notebook.cells if cell.cell_type == "markdown"]
+            for cell in prose:
+                cell.source = filled(cell.source)
+            if repository and prose:
+                title, _, rest = prose[0].source.partition("\n")
+                prose[0].source = f"{title}\n\n{repository.buttons(name)}\n\n{rest}"
+            text = nbformat.writes(notebook)
+        else:
+            text = filled(source.read_text("utf-8"))
+        (stage / f"{name}{source.suffix}").write_text(text, "utf-8")
+    config = book.read_yaml("_config.yml")
+    config["sphinx"]["config"]["nodegen_executed"] = True
+    if repository:
+        config["repository"] = {"url": repository.url}
+        config["html"]["use_repository_button"] = True
+    (stage / "_config.yml").write_text(yaml.safe_dump(config), "utf-8")
+    (stage / "_toc.yml").write_text(yaml.safe_dump(book.toc), "utf-8")
+
+
+def _render(book: Book, stage: Path) -> Path:
+    """Run jupyter-book on ``stage``, with every warning an error. Returns the site's folder."""
+    report("Rendering the site")
+    program = "from jupyter_book.cli.main import main; main()"
+    with (
+        subprocess.Popen(
+            [sys.executable, "-c", program, "build", stage, "-W", "--keep-going", "-q"],
+            env=python_environment() | {"PYTHONIOENCODING": "utf-8"},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            start_new_session=True,
+        ) as sphinx,
+        guarded(sphinx.pid),
+    ):
+        errors = sphinx.communicate()[1]
+    if sphinx.returncode < 0:
+        raise BuildError(
+            "Sphinx was killed as it rendered the site. It may have run out of memory."
+        )
+    if sphinx.returncode:
+        # Sphinx's messages come first; then jupyter-book raises an error that adds nothing.
+        messages = errors.rpartition("Traceback (most recent")[0] or errors
+        where = without_colours(messages).replace(str(stage), "book").strip()
+        raise BuildError(f"The site could not be rendered without warnings:\n{where}")
+    site = stage / "_build" / "html"
+    for name in book.pages():
+        if not (site / f"{name}.html").is_file():
+            raise BuildError(f"Page {name} is in _toc.yml, but no page was made of it.")
+    return site
+
+
+def build_site(
+    book: Book, jobs: Sequence[Job], out: Path, device: str, manual: Mapping[str, str]
+) -> Path:
+    """Build ``book`` into ``out/html``, and return the path of its first page.
+
+    Args:
+        book: The sources.
+        jobs: One for each chapter of the site, in reading order.
+        out: The output folder, which also keeps the executed chapters for the next build.
+        device: ``auto``, ``cpu`` or ``cuda``, for what runs on this machine.
+        manual: Each command's help, for the reference page.
+    """
+    site = out / "html"
+    chapters = [job.chapter for job in jobs]
+    repository = Repository.find(book.root)
+    for name in book.notebooks().keys() - book.pages().keys():
+        report(f"Left out, as it is not in _toc.yml: book/{name}.ipynb")
+    with output.workspace(out, "build") as work:
+        stage = (work / "stage").resolve()
+        output.finish_swap(site, work)
+        output.check_site(site, ["claims.json", *(f"{name}.html" for name in book.pages())])
+        hardware = torch.cuda.get_device_name() if choose_device(device).type == "cuda" else "CPU"
+        cache = Cache(work / "cache", book, hardware)
+        notebooks = _execute(jobs, cache)
+        claims = reference.gather_claims(notebooks)
+        generated = {
+            "claims": reference.claims_tables(claims, chapters),
+            "figures": reference.figure_verdicts(claims),
+            "commands": reference.commands(manual),
+            "parameters": reference.parameter_tables(chapters),
+            "build": reference.about_build(jobs, notebooks, cache.versions, hardware, repository),
+        }
+        shutil.rmtree(stage, ignore_errors=True)
+        _stage(book, stage, notebooks, generated, repository)
+        new = _render(book, stage)
+        (new / "claims.json").write_text(json.dumps(claims, indent=1), "utf-8")
+        for name, notebook in notebooks.items():
+            # What the download button gives is the notebook as it ran, not as it was laid out.
+            nbformat.write(layout.portable(notebook), new / "_sources" / f"{name}.ipynb")
+        if repository:
+            (new / "colab" / "book").mkdir(parents=True)
+            for chapter in chapters:
+                stamped = repository.stamped(chapter)
+                (new / "colab" / "book" / f"{chapter.name}.ipynb").write_text(stamped, "utf-8")
+        results = {j.chapter.name: result_digest(j, notebooks[j.chapter.name]) for j in jobs}
+        profile = jobs[0].profile if jobs else ""
+        if kept := output.swap_site(new, site, work, results=results, profile=profile):
+            report(f"The earlier site is kept in {kept}")
+        shutil.rmtree(stage)
+    return site / "index.html"

@@ -1,0 +1,124 @@
+"""A curve through rows in time: the best of a few smoothers. None of them is an ODE."""
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from nodegen.tables._fitting.baselines import tuned_spline
+from nodegen.tables._fitting.choice import (
+    CONSTANT,
+    Fit,
+    Method,
+    Predictor,
+    Progress,
+    best_methods,
+    by_column,
+    constant,
+    deal_folds,
+    validation_errors,
+)
+from nodegen.tables._fitting.scaling import centre_and_scale, spread
+from nodegen.tables._fitting.series import tuned_series
+
+COSINES, SPLINE, RANK_SPLINE = "cosine regression", "smoothing spline", "spline in time's rank"
+MEDIAN = "running median"
+WINDOWS = (3, 7, 15, 31, 63, 127)
+#: A wild value is this many spreads of its column away from the median of this many neighbours.
+WILD, NEIGHBOURS = 3, 9
+#: A curve goes on for this many average gaps past the first and the last time, and then is flat.
+SPARE_GAPS = 3
+#: A gap is long if it is this many times the median one.
+LONG_GAP = 20
+#: The share of the work that the cosines take.
+COSINES_WORK = 0.7
+
+
+def _tamed(t: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """``y`` with wild values, such as -999 for a missing one, replaced by their neighbours'."""
+    order = np.argsort(t, kind="stable")
+    local = np.empty_like(y)
+    local[order] = median_filter(y[order], (NEIGHBOURS, 1), mode="mirror")
+    return np.where(np.abs(y - local) > WILD * spread(y), local, y)
+
+
+def _clock(times: np.ndarray, steps: np.ndarray) -> Predictor:
+    """Places in [0, 1], which move on in proportion to ``steps`` between the rising ``times``."""
+    if not len(steps):
+        return lambda new: np.full(len(new), 0.5)
+    spare = SPARE_GAPS * steps.mean()
+    reach = spare * np.diff(times)[[0, -1]] / steps[[0, -1]]
+    knots = np.r_[times[0] - reach[0], times, times[-1] + reach[1]]
+    places = np.cumsum(np.r_[0, spare, steps, spare])
+    return lambda new: np.interp(np.ravel(new), knots, places / places[-1])
+
+
+def _on_clock(method: Method, clock: Predictor) -> Method:
+    def fit(rows: np.ndarray) -> Predictor:
+        curve = method(rows)
+        return lambda new: curve(clock(new))
+
+    return fit
+
+
+def _cosines(t: np.ndarray, y: np.ndarray, progress: Progress) -> Method:
+    y = _tamed(t, y)
+    centre, scale = centre_and_scale(y)
+    method = tuned_series(t, (y - centre) / scale, progress)
+
+    def fit(rows: np.ndarray) -> Predictor:
+        series = method(rows)
+        return lambda new: centre + scale * series(new)
+
+    return fit
+
+
+def _running_median(t: np.ndarray, y: np.ndarray, window: int) -> Method:
+    def fit(rows: np.ndarray) -> Predictor:
+        order = np.argsort(t[rows], kind="stable")
+        times, columns = t[rows][order], y[rows][order].T
+        size = min(window, len(times))
+        medians = [median_filter(column, size, mode="reflect") for column in columns]
+        return lambda new: np.transpose([np.interp(np.ravel(new), times, m) for m in medians])
+
+    return fit
+
+
+def fit_curve(
+    t: np.ndarray,
+    y: np.ndarray,
+    subjects: np.ndarray | None = None,
+    progress: Progress = lambda share: None,
+) -> Fit:
+    """Fit times ``t`` to values ``y``, which are n by d. The rows come in random order."""
+    t = t.ravel()
+    times, folds = np.unique(t), deal_folds(len(t), subjects)
+    gaps = np.diff(times)
+    short = gaps.clip(max=LONG_GAP * np.median(gaps)) if len(gaps) else gaps
+    # Cosines and knots spread evenly over the span, so a span that is mostly gaps wastes them.
+    clustered = short.sum() < 0.75 * gaps.sum()
+    plain, packed = _clock(times, gaps), _clock(times, short if clustered else gaps)
+    cosines = _cosines(packed(t), y, lambda share: progress(COSINES_WORK * share))
+    y_scale = centre_and_scale(y)[1]
+    methods = {
+        CONSTANT: constant(y),
+        COSINES: _on_clock(cosines, packed),
+        SPLINE: _on_clock(tuned_spline(plain(t), y, folds), plain),
+        MEDIAN: min(
+            (_running_median(t, y, window) for window in WINDOWS),
+            key=lambda method: (validation_errors(method, t, y, folds) / y_scale).sum(),
+        ),
+    }
+    words = {
+        CONSTANT: "the median of the training values",
+        COSINES: "a sum of cosines of the time, fitted by penalised least squares"
+        + (", with long gaps in the record shortened" if clustered else ""),
+        SPLINE: "a cubic smoothing spline of the time",
+        MEDIAN: "the median of the training values that are nearest in time",
+    }
+    if clustered:
+        ranks = _clock(times, np.ones(len(gaps)))
+        methods[RANK_SPLINE] = _on_clock(tuned_spline(ranks(t), y, folds), ranks)
+        words[RANK_SPLINE] = "a cubic smoothing spline, with the training times evenly spaced"
+    progress((1 + COSINES_WORK) / 2)
+    names = best_methods(methods, t, y, folds)
+    fitted = {name: methods[name](np.ones(len(t), bool)) for name in {*names, SPLINE}}
+    return Fit(by_column(fitted, names), tuple(names), words, SPLINE, fitted[SPLINE])

@@ -1,0 +1,148 @@
+"""A cosine series through noisy rows, whose weights shrink by as much as the rows ask for.
+
+The weights have a Gaussian prior. Its variance falls as a power of the frequency, except at
+peaks that the rows show, such as a season. The marginal likelihood sets the power, the peaks and
+the noise.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import hankel, toeplitz
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from scipy.stats import chi2
+
+from nodegen.tables._fitting.choice import Method, Predictor, Progress
+
+#: The cosines are flat at the ends of their interval, so that reaches this far past [0, 1].
+MARGIN = 0.15
+MOST_TERMS = 2048
+#: Each spectrum is flat up to a corner, and then falls as a power: a random walk's, a cubic
+#: spline's, and two for very smooth curves.
+SPECTRA = ((1, 2), (1, 4), (3, 8), (20, 8))
+#: Variances below this share of the largest would drown in rounding errors.
+FLOOR = 1e-12
+PEAK_ROUNDS = 4
+PEAK_WIDTH = 5
+#: The chance of finding a peak in rows that have none.
+FALSE_PEAK = 0.01
+ROWS_AT_ONCE = 8192
+
+
+@dataclass(frozen=True)
+class _Posterior:
+    prior: np.ndarray
+    #: For each column, the noise's variance over the largest prior variance.
+    ridge: np.ndarray
+    #: The logarithm of the marginal likelihood, up to a constant.
+    evidence: float
+    #: Each squared weight over what the prior expects of it: chi-squared, if the prior is right.
+    surprise: np.ndarray
+    #: From 0 for a weight that the prior fixes, to 1 for one that the rows fix.
+    freedom: np.ndarray
+
+
+def _posterior(gram: np.ndarray, moments: np.ndarray, rows: int, prior: np.ndarray) -> _Posterior:
+    """The best multiple of the prior variances, for each column. A column's mean square is 1."""
+    prior = (prior / prior.max()).clip(min=FLOOR)
+    spread = np.sqrt(prior)[:, None]
+    strengths, directions = np.linalg.eigh(spread * gram * spread.T)
+    strengths = strengths.clip(min=0)[:, None]
+    loads = directions.T @ (spread * moments)
+    ridges = strengths.max() * np.logspace(-14, 4, 181)
+    misfit = (rows - (1 / (strengths + ridges)).T @ loads**2).clip(min=1e-12 * rows)
+    evidence = -(rows * np.log(misfit) + np.log1p(strengths / ridges).sum(0)[:, None]) / 2
+    ridge = ridges[evidence.argmax(0)]
+    variance = (rows - (loads**2 / (strengths + ridge)).sum(0)).clip(min=1e-12 * rows) / rows
+    whitened = directions @ (loads / (strengths + ridge))
+    freedom = directions**2 @ (strengths / (strengths + ridge))
+    surprise = whitened**2 * ridge / (variance * freedom)
+    total = float(evidence.max(0).sum())
+    return _Posterior(prior, ridge, total, surprise, freedom)
+
+
+def _peaks(fit: _Posterior) -> np.ndarray:
+    """The factor by which each prior variance is too low, or 1 where chance explains it."""
+    local = uniform_filter1d(fit.surprise, PEAK_WIDTH, axis=0)
+    limit = chi2.isf(FALSE_PEAK / local.size, PEAK_WIDTH) / PEAK_WIDTH
+    excess = maximum_filter1d(np.where(local > limit, local - 1, 0), PEAK_WIDTH, axis=0)
+    return 1 + (excess / fit.freedom).max(1)
+
+
+def _turns(angles: np.ndarray, side: int) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """For some rows at a time, ``exp(i side a angle)`` and ``exp(i b angle)``, for a, b < side."""
+    # With k = side * a + b, a row needs only 2 * side exponentials, and the rest is a product.
+    for start in range(0, len(angles), ROWS_AT_ONCE):
+        part = slice(start, start + ROWS_AT_ONCE)
+        turns = 1j * np.outer(np.arange(side), angles[part])
+        yield part, np.exp(side * turns), np.exp(turns)
+
+
+def cosine_sums(angles: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """The sum over the rows of ``cos(k * angle) * value``, for each k below ``count``."""
+    side = math.isqrt(count) + 1
+    sums = np.zeros((values.shape[1], side, side))
+    for part, coarse, fine in _turns(angles, side):
+        sums += [((coarse * column) @ fine.T).real for column in values[part].T]
+    return sums.reshape(len(sums), -1)[:, :count].T
+
+
+def cosine_series(angles: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The sum over k of ``cos(k * angle) * weights[k]``, for each row."""
+    side = math.isqrt(len(weights)) + 1
+    squares = np.pad(weights, ((0, side**2 - len(weights)), (0, 0))).T.reshape(-1, side, side)
+    values = np.empty((len(angles), len(squares)))
+    for part, coarse, fine in _turns(angles, side):
+        values[part] = np.transpose([(square @ fine * coarse).real.sum(0) for square in squares])
+    return values
+
+
+def _angles(t: np.ndarray) -> np.ndarray:
+    return (t + MARGIN) * np.pi / (1 + 2 * MARGIN)
+
+
+def _normal_equations(t: np.ndarray, y: np.ndarray, terms: int) -> tuple[np.ndarray, np.ndarray]:
+    # cos(j a) cos(k a) = (cos((j - k) a) + cos((j + k) a)) / 2, so few sums fill the matrix.
+    sums = cosine_sums(_angles(t), np.ones((len(t), 1)), 2 * terms - 1)[:, 0]
+    gram = (toeplitz(sums[:terms]) + hankel(sums[:terms], sums[terms - 1 :])) / 2
+    return gram, cosine_sums(_angles(t), y, terms)
+
+
+def _best_posterior(
+    gram: np.ndarray, moments: np.ndarray, rows: int, progress: Progress
+) -> _Posterior:
+    stages = len(SPECTRA) + PEAK_ROUNDS
+    fits = []
+    for corner, power in SPECTRA:
+        prior = (corner / np.arange(len(gram)).clip(min=corner)) ** power
+        fits.append(_posterior(gram, moments, rows, prior))
+        progress(len(fits) / stages)
+    fit = smooth = max(fits, key=lambda fit: fit.evidence)
+    while len(fits) < stages and (factors := _peaks(fit)).max() > 1:
+        fits.append(fit := _posterior(gram, moments, rows, fit.prior * factors))
+        progress(len(fits) / stages)
+    best = max(fits, key=lambda fit: fit.evidence)
+    # Among so many frequencies one fits by luck, so peaks must earn more than the search costs.
+    return smooth if best.evidence < smooth.evidence + 2 * math.log(moments.size) else best
+
+
+def tuned_series(t: np.ndarray, y: np.ndarray, progress: Progress) -> Method:
+    """Series for times in [0, 1], and values whose columns have mean 0 and mean square 1."""
+    terms = min(2 * len(np.unique(t)), MOST_TERMS)
+    all_gram, all_moments = _normal_equations(t, y, terms)
+    best = _best_posterior(all_gram, all_moments, len(t), progress)
+    spread = np.sqrt(best.prior)[:, None]
+
+    def fit(rows: np.ndarray) -> Predictor:
+        out_gram, out_moments = _normal_equations(t[~rows], y[~rows], terms)
+        gram, moments = spread * (all_gram - out_gram) * spread.T, all_moments - out_moments
+        whitened = np.empty_like(moments)
+        for ridge in set(best.ridge):
+            same = best.ridge == ridge
+            penalised = gram + ridge * np.eye(terms)
+            whitened[:, same] = np.linalg.solve(penalised, spread * moments[:, same])
+        return lambda new: cosine_series(_angles(new), spread * whitened)
+
+    return fit

@@ -1,0 +1,78 @@
+"""Inputs that hold words, as one column of 0 and 1 for each word."""
+
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from nodegen._core.errors import InputError
+from nodegen.tables._reading.cells import Column, is_number
+from nodegen.tables._reading.numbers import flags_of
+from nodegen.tables.options import typed
+
+MOST_LEVELS = 50
+#: The most numbers that the columns of 0 and 1 may hold together.
+MOST_INDICATORS = 100_000_000
+#: Cells such as 1st or 18-24 are categories if there are this few. More may be measurements.
+FEW_LEVELS = 10
+
+
+def _level(cell: str) -> str:
+    """A cell without the differences that no reader sees, such as the kind of a space."""
+    text = " ".join(unicodedata.normalize("NFC", cell).split())
+    return text.title() if text.lower() in ("true", "false") else text
+
+
+def holds_words(column: Column) -> bool:
+    """Whether a column is plainly one of categories. A single bare number makes it none."""
+    if any(map(is_number, column.cells[:100])):
+        return False
+    distinct = set(column.cells)
+    like_numbers = sum(cell.lstrip("-+−$€£¥<>~. ")[:1].isdigit() for cell in distinct)
+    if like_numbers > FEW_LEVELS:
+        return False
+    flags = {tuple(flags_of(cell)) for cell in distinct} if like_numbers > 2 else {()}
+    # Numbers that share a unit, as 5 kg and 10 kg do, are measurements.
+    share_a_unit = len(flags) == 1 and all(flags)
+    return not share_a_unit and not any(map(is_number, distinct))
+
+
+def levels_of(column: Column, is_stated: bool) -> tuple[str, ...]:
+    levels = tuple(sorted(set(map(_level, set(column.cells)))))
+    as_group = f"Leave it out, or give it as {typed('--group', column.name)} if it names subjects"
+    if len(levels) > MOST_LEVELS:
+        raise InputError(
+            f"The input {column.name!r} holds {len(levels):,} different texts, and a column of "
+            f"categories may have {MOST_LEVELS}. {as_group}."
+        )
+    if 2 * len(levels) > len(column.cells) and not is_stated:
+        raise InputError(
+            f"The input {column.name!r} holds text that hardly repeats, such as "
+            f"{column.cells[0][:40]!r}. {as_group}, or add {typed('--categories', column.name)}."
+        )
+    return levels
+
+
+def check_width(rows: int, levels: Sequence[Sequence[str]]) -> None:
+    if rows * (count := sum(map(len, levels))) > MOST_INDICATORS:
+        raise InputError(
+            f"{rows:,} rows times {count:,} categories is over {MOST_INDICATORS:,}. "
+            "Keep fewer rows, or fewer text columns."
+        )
+
+
+def level_codes(cells: Sequence[str], levels: Sequence[str]) -> np.ndarray:
+    """Each cell's place among ``levels``, or -1."""
+    places = {level: place for place, level in enumerate(levels)}
+    codes, distinct = pd.factorize(np.array(cells, dtype=object))
+    return np.array([places.get(_level(cell), -1) for cell in distinct], dtype=int)[codes]
+
+
+def group_codes(column: Column) -> np.ndarray:
+    """A code from 0 for each row, in the order of the cells' texts."""
+    return level_codes(column.cells, sorted(set(map(_level, set(column.cells)))))
+
+
+def indicators(codes: np.ndarray, levels: Sequence[str]) -> np.ndarray:
+    return codes[:, None] == np.arange(len(levels))

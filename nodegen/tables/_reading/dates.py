@@ -1,0 +1,181 @@
+"""The ways to spell a date, and the choice of the one that a column uses."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from nodegen._core.errors import InputError
+from nodegen.tables._reading.cells import Column
+from nodegen.tables.options import DATE_ORDER, typed
+
+#: Dates whose parts are set apart by single spaces, under the order that they need.
+WRITTEN = {
+    "any": (
+        *("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%b %d %y"),
+        *("%Y %m", "%Y %b", "%m %Y", "%b %Y", "%G w %V"),
+    ),
+    "dmy": ("%d %m %Y", "%d %m %y", "%d %b %y"),
+    "mdy": ("%m %d %Y", "%m %d %y"),
+    "ymd": ("%y %m %d", "%y %b %d"),
+    "my": ("%b %y", "%m %y"),
+    "md": ("%b %d", "%m %d"),
+    "dm": ("%d %b", "%d %m"),
+    "ym": ("%y %b", "%y %m"),
+}
+WEEKDAY_OR_ORDINAL = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b")
+DIGITS = {"Y": 4, "G": 4, "j": 3, "q": 1}
+UNREADABLE = (
+    "is not a time that fits the column's others. Write dates as 2021-01-31, give their "
+    "--time-format, or name the cell with --missing."
+)
+
+
+def spaced(date: str) -> str:
+    """A date's parts, with months' names cut to three letters and quarters as their first month."""
+    date = WEEKDAY_OR_ORDINAL.sub("", date.lower())
+    date = re.sub(r"(?<![a-z])q([1-4])", lambda quarter: f" {3 * int(quarter[1]) - 2} ", date)
+    parts = re.findall(r"\d+|[^\W\d]+", re.sub(r"(?<=\d)m(?=\d)", " ", date))
+    return " ".join(part if part.isdigit() else part[:3] for part in parts)
+
+
+def parsed(texts: pd.Series, pattern: str) -> pd.Series:
+    """Dates in UTC, with NaT for a text that does not fit ``pattern``."""
+    # Pandas reads these two words as dates under any pattern.
+    texts = texts.mask((texts == "now") | (texts == "today"), "")
+    return pd.to_datetime(texts, format=pattern, errors="coerce", utc=True).dt.tz_localize(None)
+
+
+def first_gap(dates: pd.Series) -> int:
+    return int(dates.isna().argmax()) if dates.hasnans else len(dates)
+
+
+def is_even(times: np.ndarray | pd.Series) -> bool:
+    """Whether the distinct times are evenly spaced, as days, months or years are."""
+    gaps = np.diff(np.unique(times)).astype(float)
+    return len(gaps) > 1 and gaps.max() < 1.15 * gaps.min()
+
+
+@dataclass(frozen=True)
+class DateFormat:
+    """A pattern for strptime, with ``%q`` at its end for a quarter."""
+
+    pattern: str
+    #: The value of ``date_order`` that chooses it.
+    order: str = "any"
+    #: Whether the pattern is for the text as ``spaced`` leaves it.
+    is_spaced: bool = False
+    #: The year of a date that has none. A two-digit year is put within 50 years of it.
+    year: int = 2000
+
+    @property
+    def has_year(self) -> bool:
+        return self.pattern == "ISO8601" or bool(re.search("%[YyGcxs]", self.pattern))
+
+    @property
+    def option(self) -> str:
+        if self.order in DATE_ORDER.choices:
+            return f"--date-order {self.order}"
+        return typed("--time-format", self.pattern)
+
+    def parse(self, texts: pd.Series) -> pd.Series:
+        pattern = self.pattern
+        if self.is_spaced:
+            texts = texts.map({text: spaced(text) for text in texts.unique()})
+        elif re.fullmatch(r"(%[YGymdjHMSVq])+", pattern):
+            # As a number, a date loses its leading zero and may gain a decimal point.
+            width = sum(DIGITS.get(letter, 2) for letter in pattern[1::2])
+            texts = texts.str.replace(r"\.0*$", "", regex=True).str.zfill(width)
+        elif pattern == "%Y.%m" and texts.str.contains(".0", regex=False).any():
+            texts = texts.str.ljust(7, "0")
+        if pattern.endswith("%q"):
+            months = texts.str[-1:].map({"1": "01", "2": "04", "3": "07", "4": "10"}).fillna("")
+            texts, pattern = texts.str[:-1] + months, pattern[:-2] + "%m"
+        if "%V" in pattern and not re.search("%[uaAw]", pattern):
+            texts, pattern = texts + " 1", pattern + " %u"
+        if not self.has_year:
+            texts, pattern = f"{self.year} " + texts, f"%Y {pattern}"
+        dates = parsed(texts, pattern)
+        if "%y" in pattern and dates.notna().any():
+            for shift in (-100, 100):
+                is_nearer = (dates.dt.year + shift - self.year).abs() < 50
+                if is_nearer.any():
+                    dates = dates.mask(is_nearer, dates[is_nearer] + pd.DateOffset(years=shift))
+        return dates
+
+    def fitted(self, texts: pd.Series) -> tuple["DateFormat", pd.Series]:
+        """The format with the year that makes the record shortest, and the dates under it."""
+        dates = self.parse(texts)
+        if dates.hasnans or (self.has_year and "%y" not in self.pattern):
+            return self, dates
+        if self.has_year:
+            years = np.unique(dates.dt.year % 100)
+            gaps = np.diff(years, append=years[0] + 100)
+            last = years[gaps.argmax()]
+            year = last + (2000 if last < 69 else 1900) - (100 - gaps.max()) // 2
+        else:
+            year = 2000 if ((dates.dt.month == 2) & (dates.dt.day == 29)).any() else 2001
+        fitted = replace(self, year=int(year))
+        return fitted, fitted.parse(texts)
+
+
+Candidate = tuple[DateFormat, pd.Series]
+
+
+def in_order(formats: Sequence[DateFormat], order: str) -> list[DateFormat]:
+    """The formats that ``order`` allows. One of three parts says nothing of dates with two."""
+    return [
+        each
+        for each in formats
+        if order in ("auto", each.order) or each.order == "any" or len(each.order) < len(order)
+    ]
+
+
+def ambiguous(column: Column, readings: Sequence[Candidate], as_number: bool = False) -> InputError:
+    """The question for a column whose cells have several readings."""
+    first = readings[0][1]
+    row = max(int((dates != first).argmax()) for _, dates in readings)
+    choices = []
+    for format, dates in readings:
+        shown = "%d %B %Y" if format.has_year else "%d %B"
+        if "%H" in format.pattern:
+            shown = f"{shown} %H:%M" if format.has_year else "%H:%M:%S"
+        choices.append(f"{format.option} for {dates[row]:{shown}}")
+    choices += ["--time-format number for a plain number"] * as_number
+    return column.complaint(row, f"is an ambiguous date. Add {', or '.join(choices)}.")
+
+
+def _is_far_fetched(rival: Candidate, usual: Candidate, sample: str) -> bool:
+    """Whether a reading that puts the year elsewhere is too strange to ask about."""
+    (format, dates), (usual_format, usual_dates) = rival, usual
+    if not usual_format.pattern.endswith("%y") or format.pattern.endswith("%y") or is_even(dates):
+        return False
+    # Hardly anyone writes the year first in 31.01.21 or in 31-Jan-21.
+    is_customary = format.order == "ymd" and bool(re.search(r"\d\.\d|[A-Za-z]", sample))
+    is_longer = dates.max() - dates.min() > usual_dates.max() - usual_dates.min()
+    return is_even(usual_dates) or (is_customary and is_longer)
+
+
+def written_dates(
+    column: Column, texts: pd.Series, order: str, patterns: Sequence[str] = ()
+) -> Candidate:
+    """Dates with no time of day, in the one format that fits them all."""
+    formats = [DateFormat(pattern, "any", True) for pattern in patterns] or in_order(
+        [DateFormat(p, kind, True) for kind, known in WRITTEN.items() for p in known], order
+    )
+    attempts = [format.fitted(texts) for format in formats if first_gap(format.parse(texts[:1]))]
+    readings = [(format, dates) for format, dates in attempts if not dates.hasnans]
+    if not readings:
+        row = max((first_gap(dates) for _, dates in attempts), default=0)
+        raise column.complaint(row, UNREADABLE)
+    usual, *others = readings
+    rivals = [
+        other
+        for other in others
+        if (other[1] != usual[1]).any() and not _is_far_fetched(other, usual, min(texts))
+    ]
+    if rivals:
+        raise ambiguous(column, [usual, *rivals])
+    return usual

@@ -1,0 +1,218 @@
+"""Read the columns of a table that a fit needs, and account for every line."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from nodegen._core.errors import InputError
+from nodegen._core.validation import Text, Whole
+from nodegen.tables import options
+from nodegen.tables._reading import categories as words
+from nodegen.tables._reading import missing as gaps
+from nodegen.tables._reading.account import ColumnRead, listed
+from nodegen.tables._reading.cells import Column, shortened
+from nodegen.tables._reading.gathering import Gathered, from_file, from_frame
+from nodegen.tables._reading.names import place_of
+from nodegen.tables._reading.numbers import check_size, read_numbers, stripped
+from nodegen.tables._reading.times import Times, how_read, read_times
+from nodegen.tables._reading.totals import leave_out_totals, leave_out_unusable
+from nodegen.tables.options import CELLS, HEAD_LINES, Answers, texts
+from nodegen.tables.table import Table
+
+FEWEST_ROWS = 20
+
+Columns = str | int | Sequence[str | int]
+Codes = str | float | Sequence[str | float]
+
+
+def read_table(
+    file: str | Path | pd.DataFrame,
+    *,
+    values: Columns,
+    time: Columns | None = None,
+    inputs: Columns = (),
+    group: str | int | None = None,
+    missing: Codes = (),
+    not_missing: Codes = (),
+    categories: Columns = (),
+    strip: str | Sequence[str] = (),
+    decimal: str = "auto",
+    date_order: str = "auto",
+    time_format: str | None = None,
+    wrap: str = "auto",
+    sheet: str | None = None,
+    header: int | None = None,
+    separator: str = "auto",
+    skip_lines: Columns = (),
+    quotes: str = "auto",
+    comments: str = "auto",
+    short_rows: str = "auto",
+    totals: str = "auto",
+) -> Table:
+    """Read a table, as a spreadsheet or a program saves it.
+
+    A column is given by its name, or by its position from 1. Where a file has two readings, the
+    error names the option that settles it: ``--date-order dmy`` is ``date_order="dmy"`` here.
+
+    Args:
+        file: The path of a text, ``.gz`` or ``.xlsx`` file, ``"-"`` for standard input, or a
+            DataFrame. Its index counts as a column if it is named, or as ``index`` if it has dates.
+        values: The columns to predict.
+        time: The time column, or several such as year and month, for a curve.
+        inputs: The input columns, for a map. Give these or ``time``.
+        group: The column that says which rows belong to one subject.
+        missing: Values that stand for a missing one. ``"gas=-200"`` applies to one column.
+        not_missing: Values that are data, although they look missing.
+        categories: Inputs to take as categories, although they hold numbers.
+        strip: Flags or units to take from around numbers, such as ``"*"`` or ``"kg"``.
+        decimal: ``point`` or ``comma``, for a file in which 1.234 is ambiguous.
+        date_order: ``dmy``, ``mdy`` or ``ymd`` for 01/02/03, and ``dm``, ``md``, ``my`` or ``ym``
+            for dates of two parts.
+        time_format: A pattern for ``strptime``, or ``number`` for times that are no dates.
+        wrap: ``yes`` or ``no``: whether times of day pass midnight, or days pass New Year.
+        sheet: The name of a workbook's sheet.
+        header: The line that has the columns' names, or 0 if there is none.
+        separator: ``comma``, ``semicolon``, ``tab``, ``bar`` or ``space``.
+        skip_lines: Lines to leave out, such as ``"2,7-9,40-"``.
+        quotes: ``stray`` or ``multiline``, for a quote that closes on a later line.
+        comments: ``skip`` or ``keep``, for rows that start with ``#``.
+        short_rows: ``skip`` or ``keep``, for rows that lack a cell, which may not be the last.
+        totals: ``skip`` or ``keep``, for rows that may be totals.
+
+    Raises:
+        InputError: The file cannot be read, is ambiguous, or lacks a column or enough rows.
+    """
+    wanted = options.checked_columns(time, inputs, values, group)
+    answers = Answers(
+        missing=CELLS.checked("missing", texts(missing)),
+        not_missing=CELLS.checked("not_missing", texts(not_missing)),
+        categories=CELLS.checked("categories", texts(categories)),
+        strip=CELLS.checked("strip", texts(strip)),
+        decimal=options.DECIMAL.checked("decimal", decimal),
+        date_order=options.DATE_ORDER.checked("date_order", date_order),
+        time_format=Text().checked("time_format", time_format) if time_format else None,
+        wrap=options.WRAP.checked("wrap", wrap),
+        sheet=None if sheet is None else str(sheet),
+        header=None if header is None else Whole(0, HEAD_LINES).checked("header", header),
+        separator=options.SEPARATOR.checked("separator", separator),
+        skip_lines=options.checked_lines(skip_lines),
+        quotes=options.QUOTES.checked("quotes", quotes),
+        comments=options.SKIP_OR_KEEP.checked("comments", comments),
+        short_rows=options.SKIP_OR_KEEP.checked("short_rows", short_rows),
+        totals=options.SKIP_OR_KEEP.checked("totals", totals),
+    )
+    if isinstance(file, pd.DataFrame):
+        rows = from_frame(file, wanted, answers)
+    elif isinstance(file, str | os.PathLike):
+        rows = from_file(os.fspath(file), wanted, answers)
+    else:
+        raise InputError(f"file must be a path or a DataFrame, but is a {type(file).__name__}.")
+    return _table(rows, _keep_usable(rows, answers), answers)
+
+
+def _check_count(rows: Gathered, emptiest: str) -> None:
+    if len(rows.lines) < FEWEST_ROWS:
+        counts = rows.ledger.counts
+        others = f", and {counts['empty_cell']:,} with empty cells, most often in {emptiest!r}"
+        coded = f", and {counts['missing_code']:,} with a missing-value code"
+        raise InputError(
+            f"Too few rows: the table has {len(rows.lines)} usable"
+            f"{others * bool(counts['empty_cell'])}{coded * bool(counts['missing_code'])}. "
+            f"A fit and its test need at least {FEWEST_ROWS}."
+        )
+
+
+def _keep_usable(rows: Gathered, answers: Answers) -> dict[int, tuple[str, ...]]:
+    """Read the numbers, and leave out the rows that are no data. Returns the categories' levels."""
+    places = rows.places
+    stated = [place_of(name, rows.names, names_win=True) for name in answers.categories if name]
+    if not set(stated) <= set(places.inputs):
+        raise InputError("Only inputs can be categories. Name each of them in --inputs too.")
+    leave_out_unusable(rows)
+    for place in {*places.time, *places.inputs, *places.values} - set(stated):
+        rows.columns[place] = stripped(rows.columns[place], answers.strip)
+    if answers.strip:
+        flags = listed(list(map(repr, answers.strip)), 10)
+        rows.ledger.notes.append(f"Beside a number, {flags} counted for nothing.")
+    emptiest = gaps.leave_out_empty(rows, answers)
+    _check_count(rows, emptiest)
+    worded = [p for p in places.inputs if p in stated or words.holds_words(rows.columns[p])]
+    roles = {place: "input" for place in places.inputs if place not in worded}
+    if len(places.time) == 1 and _is_numeric_time(rows.columns[places.time[0]], answers):
+        roles[places.time[0]] = "time"
+    roles |= dict.fromkeys(places.values, "value")
+    numeric = [(rows.columns[place], role) for place, role in roles.items()]
+    rows.numbers = read_numbers(numeric, rows.delimiter, answers, rows.ledger.notes)
+    gaps.leave_out_coded(rows, answers)
+    for place, numbers in rows.numbers.items():
+        check_size(rows.columns[place], numbers)
+    leave_out_totals(rows, answers.totals)
+    _check_count(rows, emptiest)
+    gaps.check_codes(rows, answers)
+    return {place: words.levels_of(rows.columns[place], place in stated) for place in worded}
+
+
+def _is_numeric_time(column: Column, answers: Answers) -> bool:
+    return answers.time_format == "number" if answers.time_format else column.is_mostly_numbers()
+
+
+def _described(rows: Gathered, place: int, role: str, times: Times | None) -> ColumnRead:
+    """A column's first, last, lowest and highest value, as they were understood."""
+    column = rows.columns[place]
+    if role == "time" and times:
+        at = times.offsets
+        shown = [times.shown(offset) for offset in (at[0], at[-1], at.min(), at.max())]
+    elif role in ("input", "value"):
+        at = rows.numbers[place]
+        shown = [f"{number + 0:.12g}" for number in (at[0], at[-1], at.min(), at.max())]
+    else:
+        cells = column.cells
+        distinct = set(cells)
+        order = (lambda cell: (len(cell), cell)) if "".join(distinct).isdigit() else str
+        ends = (cells[0], cells[-1], min(distinct, key=order), max(distinct, key=order))
+        shown = list(map(shortened, ends))
+    return ColumnRead(column.name, role, place + 1, *shown)
+
+
+def _table(rows: Gathered, levels: dict[int, tuple[str, ...]], answers: Answers) -> Table:
+    places, columns, ledger = rows.places, rows.columns, rows.ledger
+    times, x = None, []
+    if places.time:
+        parts = [columns[place] for place in places.time]
+        times = read_times(parts, rows.numbers.get(places.time[0]), answers)
+        gaps.check_times(rows, times, answers)
+        ledger.notes.append(how_read(parts, times))
+        x.append(times.offsets)
+    words.check_width(len(rows.lines), list(levels.values()))
+    for place in places.inputs:
+        if known := levels.get(place):
+            x.append(words.indicators(words.level_codes(columns[place].cells, known), known))
+            shown = listed([repr(shortened(level)) for level in known], 12)
+            ledger.notes.append(f"{columns[place].name!r} was read as the categories {shown}.")
+        else:
+            x.append(rows.numbers[place])
+    group = columns[places.group[0]] if places.group else None
+    roles = [
+        *((place, "time") for place in places.time),
+        *((place, "category" if place in levels else "input") for place in places.inputs),
+        *((place, "value") for place in places.values),
+        *((place, "group") for place in places.group),
+    ]
+    ledger.add("used", rows.lines)
+    return Table(
+        source=rows.source,
+        input_names=tuple(columns[place].name for place in places.time + places.inputs),
+        value_names=tuple(columns[place].name for place in places.values),
+        x=np.column_stack(x).astype(float, copy=False),
+        y=np.column_stack([rows.numbers[place] for place in places.values]),
+        times=times,
+        incomplete_rows=ledger.counts["empty_cell"] + ledger.counts["missing_code"],
+        group_name=group.name if group else None,
+        groups=words.group_codes(group) if group else None,
+        other_columns=rows.repeating_columns(),
+        categories={columns[place].name: known for place, known in levels.items()},
+        reading=ledger.closed([_described(rows, place, role, times) for place, role in roles]),
+    )

@@ -1,0 +1,26 @@
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import nodegen
+from nodegen.experiments._training import norms
+
+
+@given(st.integers(1, 12), st.integers(1, 12), st.integers(0, 1000))
+@settings(derandomize=True, deadline=None, max_examples=30)
+def test_spectral_norms_and_their_gradients_are_those_of_an_svd(outputs, inputs, seed):
+    torch.manual_seed(seed)
+    layer = torch.randn(3, outputs, inputs + 1).double().requires_grad_()
+    ours, theirs = norms.weight_norms([layer])[:, 0], torch.linalg.matrix_norm(layer[..., :-1], 2)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(n.sum(), layer) for n in (ours, theirs)))
+
+
+def test_the_penalty_is_the_closed_form_bound_when_the_layers_have_equal_norms():
+    layer = torch.tensor([[[1.5, 0, 0.3], [0, 0.5, 0.4]]])
+    expected = nodegen.solution_bound(
+        initial_norm=2, horizon=0.7, layers=3, weight_norm=1.5, bias_norm=0.5
+    )
+    found = norms.solution_bound([layer] * 3, torch.tensor([2.0]), 0.7)
+    assert found.item() == pytest.approx(expected, rel=1e-6)

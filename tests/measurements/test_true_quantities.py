@@ -1,0 +1,174 @@
+"""The chapters' measuring tools against brute force, closed forms and autograd."""
+
+import itertools
+import tracemalloc
+
+import numpy as np
+import pytest
+import torch
+from scipy.linalg import expm
+from scipy.spatial.distance import cdist, pdist
+
+from nodegen import InputError, measurements
+from nodegen.measurements import resnets
+
+
+@pytest.mark.parametrize("radius", [0.05, 0.2, 0.35, 2])
+def test_the_smallest_cover_is_that_of_brute_force(radius):
+    points = np.random.default_rng(0).random((10, 2))
+
+    def covers(chosen):
+        return cdist(points, points[list(chosen)]).min(axis=1).max() <= radius
+
+    subsets = (chosen for k in range(1, 11) for chosen in itertools.combinations(range(10), k))
+    cover = measurements.smallest_cover(points, radius)
+    assert covers(cover)
+    assert len(cover) == len(next(filter(covers, subsets)))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+def test_a_greedy_packing_is_separated_and_full(metric):
+    points = np.random.default_rng(0).random((200, 3))
+    packed = points[measurements.greedy_packing(points, 0.3, metric)]
+    assert pdist(packed, metric).min() > 0.3 >= cdist(points, packed, metric).min(axis=1).max()
+
+
+def test_a_linear_field_flows_by_its_exponential():
+    field = measurements.random_field(
+        np.random.default_rng(0),
+        dimension=3,
+        layers=1,
+        weight_norm=2,
+        bias_norm=0,
+        activation=lambda x: x,
+    )
+    assert np.linalg.norm(field.weights[0], 2) == pytest.approx(2)
+    end = measurements.flow(field, np.ones(3), np.array([0.5, 1]))[-1]
+    assert end == pytest.approx(expm(field.weights[0]) @ np.ones(3), rel=1e-8)
+
+
+def test_a_solution_that_blows_up_is_reported():
+    with pytest.raises(ArithmeticError, match="shorter horizon"):
+        measurements.flow(lambda t, z: z**2, np.ones(1), np.array([2.0]))
+
+
+def test_the_arc_starts_at_the_initial_norm():
+    assert measurements.arc_so_far(np.array([[3, 4], [3, 5], [1, 5]])).tolist() == [5, 6, 8]
+
+
+def test_the_written_out_gradient_is_that_of_autograd():
+    rng = np.random.default_rng(0)
+    inputs, outcomes = resnets.sample(rng, 20, 3, 0.5)
+    weights = torch.tensor(rng.normal(size=(5, 3, 3)), requires_grad=True)
+    state = torch.tensor(inputs)
+    for weight in weights:
+        state = state + state.tanh() @ weight.T / 5
+    ((state - torch.tensor(outcomes)).square().sum(dim=1).mean() / 2).backward()
+    plain = weights.detach().numpy()
+    assert resnets.predict(plain, inputs) == pytest.approx(state.detach().numpy())
+    assert resnets.gradient(plain, inputs, outcomes) == pytest.approx(5 * weights.grad.numpy())
+
+
+def test_training_reaches_the_noise_floor_and_trials_are_seeded_apart():
+    task = {"rows": 500, "noise": 0.3, "epochs": 30}
+    shares = []
+    both = measurements.resnet_trials(
+        [(1, 2), (16, 3)], trials=2, seed=4, progress=shares.append, **task
+    )
+    assert both.test_loss.to_numpy() == pytest.approx(0.3, abs=0.02)
+    assert shares == sorted(shares) and shares[-1] == 1
+    second = measurements.resnet_trials([(16, 3)], trials=1, seed=5, **task)
+    assert second.gap.item() == both.gap.iloc[-1] != both.gap.iloc[1]
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [({"sizes": [(0, 2)]}, "blocks"), ({"rows": 0}, "rows"), ({"noise": float("nan")}, "noise")],
+)
+def test_a_bad_size_is_refused_by_name(change, name):
+    task = {"sizes": [(1, 2)], "rows": 9, "noise": 0, "epochs": 1, "trials": 1, "seed": 0}
+    with pytest.raises(InputError, match=f"{name} must be"):
+        measurements.resnet_trials(**task | change)
+
+
+def test_a_resnet_nears_its_flow_at_the_first_order():
+    rng = np.random.default_rng(0)
+    weight, start = rng.normal(size=(3, 3)), rng.normal(size=3)
+    end = measurements.flow(lambda t, z: weight @ np.tanh(z), start, np.ones(1))[0]
+    shallow, deep = (
+        np.linalg.norm(resnets.predict(np.tile(weight, (blocks, 1, 1)), start) - end)
+        for blocks in (100, 1000)
+    )
+    assert np.log10(shallow / deep) == pytest.approx(1, abs=0.02)
+
+
+def test_a_ball_holds_its_edge_and_a_packing_does_not():
+    line = np.arange(9.0)[:, None]
+    assert measurements.smallest_cover(line, 1).tolist() == [1, 4, 7]
+    assert len(measurements.smallest_cover(line, 0.99)) == 9
+    assert measurements.greedy_packing(line, 2).tolist() == [0, 3, 6]
+
+
+def test_a_random_field_attains_its_norms_and_rates():
+    norms = {"weight_norm": 2, "bias_norm": 3, "weight_rate": 5, "bias_rate": 7}
+    rng = np.random.default_rng(0)
+    field = measurements.random_field(rng, dimension=3, layers=1, activation=lambda x: x, **norms)
+
+    def weight_and_bias(t):
+        bias = field(t, np.zeros(3))
+        return np.column_stack([field(t, unit) - bias for unit in np.eye(3)]), bias
+
+    first, last = weight_and_bias(0), weight_and_bias(2)
+    rates = [(after - before) / 2 for before, after in zip(first, last, strict=True)]
+    found = [np.linalg.norm(part, 2) for part in (*first, *rates)]
+    assert found == pytest.approx(list(norms.values()))
+
+
+def test_the_rows_are_unit_inputs_turned_by_a_radian_and_moved_by_the_noise():
+    inputs, outcomes = resnets.sample(np.random.default_rng(0), 20, 2, 0.3)
+    x, y = inputs @ [1, 1j], outcomes @ [1, 1j]
+    assert np.abs(x) == pytest.approx(1)
+    assert np.abs(y - x * np.exp(1j)) == pytest.approx(0.3)
+
+
+def test_a_trial_reports_the_norms_of_its_weights(monkeypatch):
+    weights = np.array([[[1, 0], [0, 0.5]], [[0, -3], [-2, 0]], [[0, -3], [-2, 0]]])
+    monkeypatch.setattr(resnets, "descend", lambda *_: itertools.repeat(weights))
+    (net,) = measurements.resnet_trials(
+        [(3, 2)], rows=5, noise=0, epochs=1, trials=1, seed=0
+    ).itertuples()
+    # The one change is -[[1, 3], [2, 0.5]]: its squares add to 14.25, and its determinant is -5.5.
+    largest = np.sqrt(np.roots([1, -14.25, 5.5**2]).max())
+    assert (net.spectral_norm, net.entry_sum, net.entry_rate) == pytest.approx((3, 5, 3 * 3))
+    assert net.spectral_rate == pytest.approx(3 * largest)
+
+
+def test_the_loss_is_capped_and_fitting_noise_opens_a_gap():
+    task = {"rows": 8, "trials": 1, "seed": 0}
+    assert measurements.resnet_trials([(1, 2)], noise=10, epochs=0, **task).test_loss.item() == 2
+    assert measurements.resnet_trials([(4, 16)], noise=1, epochs=50, **task).gap.item() > 0.5
+
+
+def test_the_gradient_keeps_few_activations_however_many_rows(monkeypatch):
+    rng = np.random.default_rng(0)
+    weights, rows = rng.normal(size=(100, 4, 4)), resnets.sample(rng, 2000, 4, 0.5)
+    at_once = resnets.gradient(weights, *rows)
+    monkeypatch.setattr(resnets, "KEPT_ENTRIES", 60_000)
+    tracemalloc.start()
+    in_chunks = resnets.gradient(weights, *rows)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert in_chunks == pytest.approx(at_once)
+    assert peak < 8 * 2 * 60_000
+
+
+def test_too_many_weights_are_refused():
+    with pytest.raises(InputError, match="fewer or thinner blocks"):
+        measurements.resnet_trials([(10_000, 256)], rows=1, noise=0, epochs=1, trials=1, seed=0)
+
+
+def test_progress_moves_within_one_long_trial():
+    shares = []
+    task = {"rows": 500, "noise": 0, "epochs": 200, "trials": 1, "seed": 0}
+    measurements.resnet_trials([(2, 2)], progress=shares.append, **task)
+    assert np.diff(shares, prepend=0).max() < 0.02 and shares[-1] == 1

@@ -1,0 +1,148 @@
+"""Whole builds of tiny books."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from nodegen.cli import main
+from nodegen.publish import cache
+from nodegen.publish.book import Book
+
+
+def claim(id="lemma-1.1", passed=True):
+    return (
+        "from nodegen.display import claim\n"
+        f"claim({id!r}, 'That $|x| > 0$.', verdict='holds', passed={passed}, evidence='Seen.')"
+    )
+
+
+def logged(name):
+    """Code that leaves a line in the working folder each time that it runs."""
+    return f"with open('runs', 'a') as log: log.write('{name} ')"
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_a_build_survives_failure_and_keeps_what_is_not_its_own(tiny_book, capsys, monkeypatch):
+    monkeypatch.setattr("nodegen.publish.schedule.MOST_AT_ONCE", 1)
+    # An edit to the package while this test runs would empty the cache.
+    monkeypatch.setattr(cache, "PACKAGE", tiny_book.root / "book/_static")
+    tiny_book.chapter("index", logged("index"), text="[See](first.ipynb#lemma-1-1-2)")
+    statements = "> **Lemma 1.1 (as printed).** One.\n\n> **Lemma 1.1 (repaired).** Two."
+    tiny_book.chapter("first", logged("first"), claim(), text=statements)
+    tiny_book.chapter("second", "print('old' + 'output')")
+    tiny_book.real_page("claims")
+    Path("out/html/_static").mkdir(parents=True)
+    Path("out/html/_static/mine.txt").write_text("mine")
+    Path("out/notes.txt").write_text("notes")
+
+    assert main(["build", "--out", "out"]) == 0
+    (row,) = json.loads(Path("out/html/claims.json").read_text())
+    expected = {"id": "lemma-1.1", "verdict": "holds", "passed": True, "chapter": "first"}
+    assert row.items() >= expected.items()
+    assert 'href="first.html#verdict-lemma-1-1"' in Path("out/html/claims.html").read_text()
+    page = Path("out/html/first.html").read_text()
+    assert 'id="verdict-lemma-1-1"' in page
+    assert "mybinder" not in page
+    assert "oldoutput" in Path("out/html/second.html").read_text()
+    good = contents("out/html")
+
+    tiny_book.chapter("first", logged("changed"), text=statements)
+    tiny_book.chapter("second", "1 / 0")
+    assert main(["build", "--out", "out"]) == 1
+    assert "Chapter second failed in cell 2: ZeroDivisionError" in capsys.readouterr().err
+    assert contents("out/html") == good
+
+    tiny_book.pages.remove("second")
+    tiny_book.list_page("first")
+    assert main(["build", "--out", "out"]) == 0
+    assert "not in _toc.yml: book/second.ipynb" in capsys.readouterr().err
+    # Each version of a chapter ran once, the longest first; index is known to be short.
+    assert Path("runs").read_text() == "first index changed "
+    assert json.loads(Path("out/html/claims.json").read_text()) == []
+    assert not Path("out/html/second.html").exists()
+    assert Path("out/html/_static/mine.txt").read_text() == "mine"
+    assert Path("out/notes.txt").read_text() == "notes"
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("import sys; sys.exit(0)", "Chapter index failed in cell 2: SystemExit"),
+        ("import os; os._exit(0)", "Chapter index failed in cell 2: its kernel died"),
+        ("import warnings; warnings.warn('Careful')", "Chapter index gave a warning"),
+        (claim(passed=False), "Chapter index failed in cell 2: CheckFailed: Claim lemma-1.1"),
+        (
+            f"try: exec({claim(passed=False)!r})\nexcept Exception: pass",
+            "Chapter index: the check of claim lemma-1.1 failed",
+        ),
+        (f"{claim()}\n{claim()}", "Chapter index repeats claim lemma-1.1"),
+    ],
+    ids=["exit", "death", "warning", "failed check", "hidden failure", "repeated claim"],
+)
+def test_a_bad_chapter_fails_the_build(tiny_book, capsys, code, message):
+    tiny_book.chapter("index", code)
+    assert main(["build"]) == 1
+    assert message in capsys.readouterr().err
+    assert not Path("_build/html").exists()
+
+
+def test_a_sphinx_warning_fails_the_build(tiny_book, capsys):
+    tiny_book.chapter("linked", text="[Nothing](index.ipynb#lemma-9-9)")
+    assert main(["build"]) == 1
+    error = capsys.readouterr().err
+    assert "book/linked.ipynb" in error
+    assert "lemma-9-9" in error
+    assert "Traceback" not in error
+    assert not Path("_build/html").exists()
+
+
+def test_a_missing_page_fails_the_build(tiny_book, capsys):
+    tiny_book.list_page("absent")
+    assert main(["build"]) == 1
+    assert "Page absent is in _toc.yml" in capsys.readouterr().err
+
+
+def test_plain_jupyter_book_points_to_make(tiny_book):
+    command = shutil.which("jupyter-book", path=Path(sys.executable).parent)
+    done = subprocess.run([command, "build", "."], capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "make book" in done.stderr
+    assert not list(Path().rglob("*.html"))
+
+
+def test_the_cache_misses_when_any_cause_changes(tiny_book, tmp_path, monkeypatch):
+    package = tmp_path / "package"
+    package.mkdir()
+    (package / "helper.py").write_text("x = 1")
+    monkeypatch.setattr(cache, "PACKAGE", package)
+    tiny_book.chapter("index", parameters="size = 1")
+    book = Book.find()
+
+    def job(**typed):
+        return book.chapter("index").job("quick", typed)
+
+    def opened(device="CPU"):
+        return cache.Cache(tmp_path / "cache", book, device)
+
+    opened().save(job(), {"cells": []})
+    assert opened().load(job()) == {"cells": []}
+    assert opened().load(job(size="2")) is None
+    assert opened("a GPU").load(job()) is None
+    with monkeypatch.context() as patch:
+        versions = cache.installed_versions() | {"torch": "99"}
+        patch.setattr(cache, "installed_versions", lambda: versions)
+        assert opened().load(job()) is None
+
+    running = opened()
+    (package / "helper.py").write_text("x = 2")
+    assert opened().load(job()) is None
+    running.save(job(), {"cells": ["from either version"]})
+    (package / "helper.py").write_text("x = 1")
+    assert opened().load(job()) == {"cells": []}

@@ -1,0 +1,338 @@
+"""Totals, missing-value codes, thousands, flags, categories and groups."""
+
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nodegen import InputError
+from nodegen.cli import main
+from nodegen.tables import read_table
+from nodegen.tables._reading import gathering
+
+RNG = np.random.default_rng(3)
+SIZE = RNG.uniform(10, 60, 100).round(1)
+COST = (3 * SIZE + RNG.normal(size=100)).round(2)
+SHOPS = pd.DataFrame({"shop": [f"s{k}" for k in range(100)], "size": SIZE, "cost": COST})
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        text = content if isinstance(content, str) else content.to_csv(index=False)
+        (tmp_path / "shops.csv").write_text(text, encoding="utf-8")
+        return read_table(tmp_path / "shops.csv", **{"inputs": "size", "values": "cost"} | options)
+
+    return read
+
+
+def said(table):
+    return " ".join(table.reading.sentences())
+
+
+def with_row(*cells):
+    return pd.concat([SHOPS, pd.DataFrame([cells], columns=SHOPS.columns)])
+
+
+@pytest.mark.parametrize("seed", [None, 1])
+@pytest.mark.parametrize(
+    "row",
+    [
+        ("TOTAL:", SIZE.sum(), COST.sum()),
+        ("Total of all shops", SIZE.sum(), COST.sum()),
+        ("Mean", SIZE.mean(), COST.mean().round(1)),
+        ("", "Grand total", 5),
+        ("Total", None, 5),
+    ],
+)
+def test_a_row_of_totals_is_left_out_wherever_it_stands(read, row, seed):
+    frame = with_row(*row)
+    table = read((frame.sample(frac=1, random_state=seed) if seed else frame).iloc[:, ::-1])
+    assert sorted(table.y[:, 0]) == sorted(COST)
+    assert table.reading.lines["totals"] == 1
+
+
+def test_subtotals_are_left_out(read):
+    parts = [
+        pd.concat([part, pd.DataFrame([{"shop": f"Area {k} Total", **part.iloc[:, 1:].sum()}])])
+        for k, part in SHOPS.groupby(np.arange(100) // 25)
+    ]
+    frame = pd.concat([*parts, with_row("Grand total", SIZE.sum(), COST.sum())[-1:]])
+    for rows in (frame, frame[:-1], frame.sample(frac=1, random_state=0)):
+        assert sorted(read(rows).y[:, 0]) == sorted(COST)
+    with pytest.raises(InputError, match="labelled 'Area 0 Total'"):
+        read(pd.concat([parts[0], SHOPS[25:]]))
+
+
+def test_a_total_for_every_two_rows_is_no_category(read):
+    pairs = COST.reshape(50, 2)
+    frame = pd.DataFrame({"sex": ["women", "men", "Total"] * 50, "size": SIZE[:50].repeat(3)})
+    cost = np.c_[pairs, pairs.sum(axis=1)].ravel()
+    assert read(frame.assign(cost=cost)).y[:, 0].tolist() == COST.tolist()
+    with pytest.raises(InputError, match="--totals skip"):
+        read(frame.assign(cost=cost)[1:])
+    assert len(read(frame.assign(cost=cost)[1:], totals="skip").y) == 99
+
+
+@pytest.mark.parametrize(
+    "row", [("Total", 30, 90), ("Median", 30, 90), ("Yhteensä", SIZE.sum(), COST.sum())]
+)
+def test_a_label_or_a_sum_alone_raises_a_question(read, row):
+    with pytest.raises(InputError, match=r"Line 102.*--totals skip.*--totals keep"):
+        read(with_row(*row))
+    assert [len(read(with_row(*row), totals=answer).y) for answer in ("skip", "keep")] == [100, 101]
+
+
+@pytest.mark.parametrize(
+    "words", [["total", "partial"], ["average", *"abcdefghi"], ["Total Recall", *"abcdefghi"]]
+)
+def test_words_like_total_may_be_data(read, words):
+    assert len(read(SHOPS.assign(shop=np.resize(words, 100))).y) == 100
+
+
+def coded(values, code, count):
+    return SHOPS.assign(cost=np.r_[values[count:], [code] * count])
+
+
+@pytest.mark.parametrize(
+    ("values", "code"),
+    [
+        (COST, -200),
+        (COST, -1),
+        (COST, 999.9),
+        (COST, 5000),
+        (COST, 9.96921e36),
+        (COST - 100, -9999),
+        (COST * 20 - 2000, -99),
+        (np.resize([1, 2, 3, 4, 5], 100), 99),
+        (COST / 50 - 2, -99.99),
+    ],
+)
+def test_a_common_code_raises_a_question(read, values, code):
+    frame = coded(values.round(2), code, 10)
+    with pytest.raises(InputError, match=r"10 of 100 rows.*--missing.*--not-missing"):
+        read(frame)
+    table = read(frame, missing=code)
+    assert table.y[:, 0].tolist() == values[10:].round(2).tolist()
+    assert (table.reading.lines["missing_code"], table.incomplete_rows) == (10, 10)
+    assert len(read(frame, not_missing=code).y) == 100
+
+
+def test_a_rare_code_is_used_and_named(read):
+    table = read(coded(COST, -999, 4))
+    assert len(table.y) == 100
+    assert "-999.0 is in 4 of 100 rows" in said(table)
+    assert "-999" not in said(read(coded(COST, -999, 4), not_missing=-999))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.r_[[0] * 90, COST[:10]],
+        np.r_[[0] * 30, 1000 + COST[:70]],
+        COST.clip(80),
+        COST.clip(None, 99),
+        (6 * COST).clip(None, 999),
+        np.log10(COST / 1000).clip(-1),
+        (-COST).clip(-100),
+        np.resize([-1, 1], 100),
+        np.resize([-1, 0, 1], 100),
+        np.resize(range(-9, 10), 100),
+        np.resize([1, 10, 100, 1000], 100),
+    ],
+)
+def test_a_zero_a_floor_or_a_cap_is_no_code(read, values):
+    table = read(SHOPS.assign(cost=values))
+    assert len(table.y) == 100
+    assert "code" not in said(table)
+
+
+def test_a_code_may_belong_to_one_column(read):
+    frame = SHOPS.assign(size=np.resize([1, 2, 3, 99], 100), cost=np.arange(100) + 1)
+    with pytest.raises(InputError, match="--missing size=99"):
+        read(frame)
+    assert 99 in read(frame, missing="size=99").y
+    with pytest.raises(InputError, match="'seize=99' names no column"):
+        read(frame, missing="seize=99")
+    curve = read(SHOPS.assign(size=range(100)), inputs=(), time="size", missing=0)
+    assert len(curve.y) == 100
+
+
+def test_the_options_that_a_question_names_reach_the_reader(tmp_path, capsys):
+    cost = [f"{value}*" if k == 3 else "-1e30" if k < 81 else value for k, value in enumerate(COST)]
+    SHOPS.assign(cost=cost).iloc[2:-1].to_csv(tmp_path / "shops.csv", index=False)
+    command = ["certify", str(tmp_path / "shops.csv"), "--inputs", "size", "--values", "cost"]
+    for ending in (" if that", " to leave"):
+        assert main(command) == 2
+        command += shlex.split(capsys.readouterr().err.split("Add ")[1].split(ending)[0])
+    assert main(command) == 2
+    assert "19 usable, and 78 with a missing-value code" in capsys.readouterr().err
+
+
+COUNTS = list(range(940, 1090, 5))
+
+
+@pytest.mark.parametrize(("mark", "between"), [(",", ";"), (".", ","), (".", "\t"), (",", "|")])
+def test_thousands_beside_whole_numbers_raise_a_question(read, mark, between):
+    text = f"size{between}cost\n" + "".join(
+        f"{k}{between}{f'{count:,}'.replace(',', mark)}\n" for k, count in enumerate(COUNTS)
+    )
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read(text)
+    assert read(text, decimal="point" if mark == "," else "comma").y[:, 0].tolist() == COUNTS
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("size,cost,", lambda k, n: f"{k},{n:,},"),
+        ("size,cost,note", lambda k, n: f"{k},{n:,},"),
+        ("size,cost,note", lambda k, n: f"{k},{n:,}"),
+        ("size,cost,note", lambda k, n: f"{k},{n:,}" + "," * (n < 1000)),
+        ("size,cost,", lambda k, n: f"{k},{n + 2000:,}"),
+        ("size,cost,note", lambda k, n: f"{k},{n + 2000:,}"),
+        ("size,cost,", lambda k, n: f"{k},{n},25"),
+        ("size,cost,note", lambda k, n: f"{k},{n}," if n < 1000 else f"{k},{n + 100:,}"),
+        ("staff,size,cost,note", lambda k, n: f"{n:,},{k},{k},"),
+    ],
+)
+def test_a_number_that_spills_into_the_next_cell_raises_a_question(read, header, row):
+    text = "\n".join([header, *(row(k, count) for k, count in enumerate(COUNTS))])
+    with pytest.raises(InputError, match=r"may be one number.*--separator comma"):
+        read(text)
+    assert len(read(text, separator="comma", short_rows="keep").y) == len(COUNTS)
+
+
+def test_a_last_column_with_gaps_is_no_spill(read):
+    staff = pd.array([None if k % 4 else 100 + k for k in range(100)], "Int64")
+    assert len(read(SHOPS.assign(cost=COST.astype(int), staff=staff)).y) == 100
+
+
+@pytest.mark.parametrize(
+    ("spelling", "flag"), [("{} p", "p"), ("{}*", "*"), ("${}", "$"), ("{} (est.)", "(est.)")]
+)
+@pytest.mark.parametrize("every", [1, 9])
+def test_a_flag_beside_numbers_is_named_and_can_be_stripped(read, spelling, flag, every):
+    frame = SHOPS.assign(
+        **{
+            name: [x if k % every else spelling.format(x) for k, x in enumerate(SHOPS[name])]
+            for name in ("size", "cost")
+        }
+    )
+    with pytest.raises(InputError, match=r"beside its number. Add --strip"):
+        read(frame)
+    table = read(frame, strip=flag)
+    assert np.c_[table.x, table.y].tolist() == np.c_[SIZE, COST].tolist()
+
+
+def test_words_and_truth_values_are_categories(read):
+    frame = SHOPS.assign(
+        heat=np.resize(["gas", "none", "oil", "NA"], 100),
+        open=np.resize(["TRUE", "true", "False", "FALSE", "True"], 100),
+    )
+    table = read(frame, inputs=["heat", "size", "open"])
+    assert table.categories == {"heat": ("gas", "none", "oil"), "open": ("False", "True")}
+    assert table.x[:3].tolist() == [
+        [1, 0, 0, SIZE[0], 0, 1],
+        [0, 1, 0, SIZE[1], 0, 1],
+        [0, 0, 1, SIZE[2], 1, 0],
+    ]
+    assert table.incomplete_rows == 25
+
+
+def test_the_kind_of_a_space_or_an_accent_makes_no_new_category_or_group(read):
+    frame = SHOPS.assign(shop=np.resize(["São Luís", "Sa\u0303o\u00a0Luís", "Natal"], 100))
+    table = read(frame, inputs="shop", group="shop")
+    assert table.categories == {"shop": ("Natal", "São Luís")}
+    assert table.groups[:3].tolist() == [1, 1, 0]
+
+
+def test_with_categories_alone_no_row_is_taken_for_units_or_a_footer(read):
+    frame = SHOPS.assign(shop=np.resize(["a", "b"], 100), cost=["lost", *COST[1:-1], "lost"])
+    with pytest.raises(InputError, match=r"Line 2.*--missing lost"):
+        read(frame, inputs="shop")
+    assert read(frame, inputs="shop", missing="lost").reading.lines["missing_code"] == 2
+
+
+@pytest.mark.parametrize(
+    "cells", [["1 kg", "2 kg", "5 kg"], [1, 2, 3, "three"], [1, 2, 3, 4, "1O"], ["a", "b", "c", 4]]
+)
+def test_numbers_among_words_are_categories_only_on_request(read, cells):
+    frame = SHOPS.assign(size=np.resize(np.array(cells, object), 100))
+    with pytest.raises(InputError, match="--categories size"):
+        read(frame)
+    assert read(frame, categories="size").x.shape == (100, len(cells))
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "cause"),
+    [
+        (100, {"inputs": "shop"}, "100 different texts.*--group shop"),
+        (30, {"inputs": "shop"}, "hardly repeats"),
+        (100, {"values": "shop"}, "Only numbers can be predicted"),
+        (100, {"categories": "cost"}, "Only inputs"),
+        (100, {"group": "cost"}, "given twice"),
+    ],
+)
+def test_text_that_cannot_be_used_is_refused(read, rows, options, cause):
+    with pytest.raises(InputError, match=cause):
+        read(SHOPS[:rows], **options)
+
+
+def test_groups_and_repeating_columns_get_codes_that_ignore_the_order(read):
+    towns, owners = RNG.choice(["Ulm", "Ayr", "Pau"], 100), RNG.choice(["7", "8", ""], 100)
+    frame = SHOPS.assign(town=towns, owner=owners)
+    table, turned = read(frame, group="town"), read(frame[::-1], group="town")
+    assert np.array(["Ayr", "Pau", "Ulm"])[table.groups].tolist() == towns.tolist()
+    assert list(table.other_columns) == ["owner"]
+    codes = table.other_columns["owner"]
+    assert set(zip(owners, codes, strict=True)) in [
+        {("", -1), ("7", a), ("8", 1 - a)} for a in (0, 1)
+    ]
+    assert turned.other_columns["owner"][::-1].tolist() == codes.tolist()
+
+
+def test_a_large_table_is_searched_for_subjects_only_where_they_can_be(read, monkeypatch):
+    monkeypatch.setattr(gathering, "FEW_CELLS", 10)
+    table = read(SHOPS.assign(rate=0.25, owner=np.arange(100) // 2))
+    assert list(table.other_columns) == ["owner"]
+    assert "1 unused column went unsearched" in said(table)
+
+
+@pytest.fixture
+def mapped(read):
+    return read(SHOPS.assign(heat=np.resize(["gas", "oil"], 100)), inputs=["size", "heat"])
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        pd.DataFrame({"other": [0], "HEAT": ["oil"], "size": [12.5]}),
+        pd.DataFrame({"heat": ["oil"]}, pd.Index([12.5], name="size")),
+        {"heat": ["oil"], "size": np.array([12.5])},
+        {"heat": "oil", "size": 12.5},
+        pd.Series({"heat": "oil", "size": 12.5}),
+        [[12.5, "oil"]],
+        (12.5, "oil"),
+    ],
+)
+def test_new_inputs_are_matched_by_name_or_taken_in_order(mapped, new):
+    assert mapped.encode(new).tolist() == [[12.5, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("new", "cause"),
+    [
+        ({"size": [1]}, "one column named 'heat'"),
+        (pd.DataFrame([[1, "oil"]]), "one column named 'size'"),
+        ({"size": [1], "heat": ["coal"]}, "'coal' is not among the categories 'gas' and 'oil'"),
+        ({"size": [1, np.nan], "heat": "oil"}, "Row 2, column 'size'.*not a finite number"),
+        ({"size": [1, 2], "heat": ["oil"]}, "equally long"),
+        (np.ones((4, 3)), "size and heat in that order"),
+        ([["oil", 12.5]], "not a finite number"),
+    ],
+)
+def test_new_inputs_that_do_not_fit_are_refused(mapped, new, cause):
+    with pytest.raises(InputError, match=cause):
+        mapped.encode(new)
