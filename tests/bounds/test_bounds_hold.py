@@ -34,6 +34,7 @@ def euler(fields, start, horizon):
     return np.array(path)
 
 
+@pytest.mark.claim("lemma-5.1", "corollary-5.2", function="bounds.solution_bound")
 @seeded
 @given(
     generators,
@@ -65,6 +66,7 @@ def test_flows_keep_to_the_arc_and_speed_limits(rng, d, layers, activation, norm
     assert np.linalg.norm(list(map(field, times, path)), axis=1).max() <= limits.speed * ROUNDING
 
 
+@pytest.mark.claim("theorem-6.1", function="bounds.resnet_arc")
 @seeded
 @given(generators, dimensions, st.integers(1, 40), st.integers(1, 3), sizes, sizes, sizes, positive)
 def test_resnets_with_unrelated_blocks_keep_to_the_limits(rng, d, blocks, layers, a, b, r, horizon):
@@ -140,6 +142,7 @@ def midline(code, size, points):
     return np.repeat((levels[:-1] + levels[1:] + 1) / 2 * size / columns, points // columns)
 
 
+@pytest.mark.claim("lemma-5.3", "corollary-5.5", "remark-5.6", function="bounds.variation_cover_bits")
 @seeded
 @given(generators, positive, positive, st.floats(0.03, 0.5), st.booleans())
 def test_the_variation_bits_suffice_to_code_a_function(rng, horizon, size, share, monotone):
@@ -168,6 +171,7 @@ def test_a_packing_of_zigzags_fits_inside_the_speed_cover(horizon, size, share):
     )
 
 
+@pytest.mark.claim("lemma-5.7", function="bounds.dudley_complexity")
 @seeded
 @given(generators, st.integers(1, 2000), dimensions, sizes, sizes, positive)
 def test_dudley_bounds_the_complexity_of_the_whole_class(rng, rows, d, r, speed, horizon):
@@ -190,6 +194,8 @@ def test_dudley_is_the_minimum_over_its_range(rows, d, r, speed, size):
     ) == pytest.approx(values.min(), rel=1e-5)
 
 
+@pytest.mark.claim("theorem-5.9", function="bounds.dudley_slack")
+@pytest.mark.claim("theorem-5.9", function="bounds.arc_slack")
 @seeded
 @given(generators, st.integers(1, 500), positive)
 def test_slacks_cover_the_worst_curve_on_pure_noise(rng, rows, reach):

@@ -140,6 +140,12 @@ def agree(name, values, left_out=(), meant=DEFAULTS):
     return found == pytest.approx(float(expected), rel=1e-7)
 
 
+@pytest.mark.claim("lemma-5.1", "corollary-5.2", function="bounds.printed_solution_bound")
+@pytest.mark.claim("lemma-5.3", "corollary-5.5", function="bounds.printed_cover_bits")
+@pytest.mark.claim("theorem-5.9", "theorem-6.1", function="bounds.printed_slack")
+@pytest.mark.claim("theorem-A.1", function="bounds.printed_marion_ode_slack")
+@pytest.mark.claim("theorem-A.3", function="bounds.printed_marion_resnet_slack")
+@pytest.mark.claim("corollary-A.4", function="bounds.printed_margin_slack")
 @pytest.mark.parametrize("name", sorted(STATEMENTS))
 def test_a_formula_is_its_statement_with_and_without_its_optional_arguments(name):
     optional = getattr(bounds, name).__wrapped__.__kwdefaults__.keys() & DEFAULTS.keys()

@@ -67,6 +67,7 @@ REFERENCE = [
 ]
 
 
+@pytest.mark.claim("lemma-5.7", function="bounds.printed_rademacher")
 @pytest.mark.parametrize(("name", "arguments", "expected"), REFERENCE)
 def test_reference_value(name, arguments, expected):
     assert getattr(bounds, name)(**arguments) == pytest.approx(expected, rel=1e-8)

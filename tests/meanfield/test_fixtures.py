@@ -50,6 +50,7 @@ def test_an_eigenvalue_far_below_float64_is_that_of_the_circulant():
     assert mf.least_eigenvalue(mf.circle(128)) == approx(expected, rel=1e-5, abs=0)
 
 
+@pytest.mark.claim("mf-net", function="meanfield.Network.predict")
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 def test_the_tiny_network(device):
     encoder, head = np.sin(np.arange(1, 61) ** 2), np.cos(np.arange(1, 21) ** 2)
@@ -69,6 +70,7 @@ def test_the_tiny_network(device):
     assert run.encoder_log_ratio[-1, 0, 0].item() == approx(0.15430319, rel=1e-5)
 
 
+@pytest.mark.claim("mf-ode", function="meanfield.limit_features")
 def test_the_ode_and_its_euler_errors():
     mean = [-1, 2, 1, 1, 0]
     limit = mf.limit_features(X[:1], mean)
@@ -79,6 +81,7 @@ def test_the_ode_and_its_euler_errors():
         assert (network.features(X[:1])[-1] - limit).norm().item() == approx(error, rel=0.01)
 
 
+@pytest.mark.claim("mf-kl", function="meanfield.kl_limits")
 def test_the_limits_of_both_divergences():
     x = mf.circle(8)
     y, expected = x[:, 0] ** 2 - x[:, 1] ** 2, (36.3476, 12.3697)

@@ -11,7 +11,7 @@ from torchdiffeq import odeint
 
 from nodegen import InputError
 from nodegen import meanfield as mf
-from nodegen.meanfield.flow import Flow
+from nodegen.meanfield._engine.flow import Flow
 
 quick = settings(derandomize=True, deadline=None, max_examples=15)
 
@@ -40,6 +40,8 @@ def outputs(network, encoder, head, z):
     return network.beta * (head[:, 0] * sigma(z @ head[:, 1:-1].T + head[:, -1])).mean(1)
 
 
+@pytest.mark.claim("mf-flow-nu", "mf-flow-tau", function="meanfield.velocity")
+@pytest.mark.claim("mf-gram", function="meanfield.Network.gram")
 @given(problems())
 @quick
 def test_gram_matrices_and_velocities_are_those_of_autograd(problem):
@@ -84,6 +86,7 @@ def test_the_stiffness_is_the_trace_of_the_gram_matrix(problem):
     torch.testing.assert_close(stiffness, network.gram(x).whole.trace())
 
 
+@pytest.mark.claim("mf-act", function="meanfield.activation_named")
 @pytest.mark.parametrize("name", ["erf", "tanh", "identity"])
 def test_an_activation_has_the_derivatives_and_the_constant_of_autograd(name):
     sigma, g = mf.activation_named(name), torch.linspace(-6, 6, 1201, dtype=torch.float64)
@@ -110,6 +113,7 @@ def test_the_log_ratio_is_the_change_of_variables_of_a_massless_particle():
     assert run.head_log_ratio[-1, 0].item() == pytest.approx(expected.item(), abs=1e-4)
 
 
+@pytest.mark.claim("mf-eig", function="meanfield.eigenvalue_bounds")
 @given(
     st.integers(2, 20), st.integers(2, 6), st.integers(0, 1000), st.sampled_from(["erf", "tanh"])
 )

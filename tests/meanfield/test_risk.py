@@ -21,10 +21,12 @@ def test_the_teacher_is_the_one_that_the_chapter_states():
     assert mf.teacher([[0.48, 0.6, -0.64, 0]]) == approx([expected])
 
 
+@pytest.mark.claim("mf-loss", function="meanfield.zero_one_risk")
 def test_a_tie_counts_as_an_error():
     assert mf.zero_one_risk([2, -3, 0, 1], [1, -1, 1, -1]) == 0.5
 
 
+@pytest.mark.claim("mf-gen", function="meanfield.risk_sweep")
 def test_each_row_of_a_sweep_is_a_network_trained_on_its_own():
     trials = mf.risk_sweep([4, 16], repeats=2, seed=7, **TASK)
     assert trials[["n", "repeat"]].to_numpy().tolist() == [[4, 0], [4, 1], [16, 0], [16, 1]]

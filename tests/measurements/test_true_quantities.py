@@ -13,6 +13,7 @@ from nodegen import InputError, measurements
 from nodegen.measurements import resnets
 
 
+@pytest.mark.claim("definition-3.1", function="measurements.smallest_cover")
 @pytest.mark.parametrize("radius", [0.05, 0.2, 0.35, 2])
 def test_the_smallest_cover_is_that_of_brute_force(radius):
     points = np.random.default_rng(0).random((10, 2))

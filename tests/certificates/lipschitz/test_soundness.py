@@ -49,6 +49,7 @@ def measured(field, shape, points=40):
     return largest
 
 
+@pytest.mark.claim("assumption-1", function="lipschitz_bound")
 @settings(max_examples=120, derandomize=True, deadline=None)
 @given(
     blocks=st.lists(st.tuples(st.sampled_from(BLOCKS), st.sampled_from(ACTIVATIONS)), max_size=3),
