@@ -15,7 +15,7 @@ from nbformat import NotebookNode
 
 from nodegen._core.devices import choose_device
 from nodegen._core.errors import BuildError
-from nodegen.publish import layout, output, reference
+from nodegen.publish import claims_page, layout, output, reference
 from nodegen.publish.book import Book, Job
 from nodegen.publish.cache import Cache
 from nodegen.publish.guard import guarded
@@ -123,6 +123,7 @@ def build_site(
     site = out / "html"
     chapters = [job.chapter for job in jobs]
     repository = Repository.find(book.root)
+    markers = claims_page.read_markers(book.root)
     for name in book.notebooks().keys() - book.pages().keys():
         report(f"Left out, as it is not in _toc.yml: book/{name}.ipynb")
     with output.workspace(out, "build") as work:
@@ -132,10 +133,10 @@ def build_site(
         hardware = torch.cuda.get_device_name() if choose_device(device).type == "cuda" else "CPU"
         cache = Cache(work / "cache", book, hardware)
         notebooks = _execute(jobs, cache)
-        claims = reference.gather_claims(notebooks)
+        claims = claims_page.gather_claims(notebooks)
         generated = {
-            "claims": reference.claims_tables(claims, chapters),
-            "figures": reference.figure_verdicts(claims),
+            "claims": claims_page.claims_tables(claims, chapters, markers, repository),
+            "figures": claims_page.figure_verdicts(claims),
             "commands": reference.commands(manual),
             "parameters": reference.parameter_tables(chapters),
             "build": reference.about_build(jobs, notebooks, cache.versions, hardware, repository),

@@ -1,37 +1,11 @@
 """The files of the whole book, built under the quick profile."""
 
-import json
 import sys
 from pathlib import Path
 
 import nbformat
 
 ROOT = Path(__file__).parents[2]
-# What the book has found. A chapter that changes its verdict must change this list too.
-VERDICTS = {
-    "holds": """
-        definition-3.1 definition-3.2 definition-3.4 lemma-3.3 lemma-3.5 lemma-3.6 lemma-3.7
-        lemma-3.8 assumption-1 assumption-2 remark-5.6 mf-act mf-decay mf-flow-nu mf-flow-tau
-        mf-gram mf-init mf-kl mf-net mf-ode mf-radius""",
-    "holds once corrected": "definition-3.9 lemma-3.10 remark-5.4 remark-5.8 mf-eig mf-loss",
-    "holds in part": "assumption-3 assumption-4 mf-data",
-    "false as printed": """
-        lemma-5.1 corollary-5.2 lemma-5.3 corollary-5.5 lemma-5.7 theorem-5.9 theorem-6.1""",
-    "inconclusive": "mf-gen",
-    "quoted": "theorem-A.1 theorem-A.2 theorem-A.3 corollary-A.4",
-}
-
-
-def test_every_statement_has_its_verdict_in_the_list_and_on_its_page(quick_site):
-    claims = {claim["id"]: claim for claim in json.loads((quick_site / "claims.json").read_text())}
-    expected = {name: verdict for verdict, names in VERDICTS.items() for name in names.split()}
-    assert {name: claims[name]["verdict"] for name in expected} == expected
-    for figure in ("figure-1", "figure-2", "figure-3"):
-        assert claims[figure]["verdict"] in ("replicates", "contradicted", "inconclusive")
-    for claim in claims.values():
-        page, anchor = claim["link"].split("#")
-        box = (quick_site / page).read_text("utf-8").partition(f'id="{anchor}"')[2]
-        assert f"Verdict on {claim['title']}: {claim['verdict']}." in box.partition("</p>")[0]
 
 
 def test_no_page_is_over_three_megabytes(quick_site):

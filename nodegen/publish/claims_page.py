@@ -1,0 +1,130 @@
+"""The claims page: each statement's verdict and chapter, and its function and test.
+
+The verdicts come from the chapters' runs. The rest comes from markers on the tests, such as
+``@pytest.mark.claim("lemma-5.1", function="bounds.solution_bound")``. A marker with no function
+belongs on a test that runs the chapter.
+"""
+
+import ast
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from nbformat import NotebookNode
+
+from nodegen._core.errors import BuildError
+from nodegen.display.claims import VERDICTS
+from nodegen.display.text import markdown_table
+from nodegen.publish import layout
+from nodegen.publish.book import Chapter
+from nodegen.publish.launch import Repository
+
+Claim = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Marker:
+    """One test's marker. The function is named from inside ``nodegen``, or is empty."""
+
+    claims: tuple[str, ...]
+    function: str
+    test: str
+    file: str
+    line: int
+
+
+def _markers_in(source: bytes, file: str) -> Iterator[Marker]:
+    tests = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
+    for test in tests:
+        for call in test.decorator_list:
+            if isinstance(call, ast.Call) and ast.unparse(call.func) == "pytest.mark.claim":
+                claims = tuple(map(ast.literal_eval, call.args))
+                named = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+                yield Marker(claims, named.get("function", ""), test.name, file, test.lineno)
+
+
+def read_markers(root: Path) -> list[Marker]:
+    """The markers in ``root/tests``. They are read as text, so a build needs no pytest."""
+    markers: list[Marker] = []
+    for path in sorted(root.glob("tests/**/test_*.py")):
+        file, source = path.relative_to(root).as_posix(), path.read_bytes()
+        if b"mark.claim" in source and "/." not in file:
+            try:
+                markers += _markers_in(source, file)
+            except (SyntaxError, ValueError):
+                raise BuildError(
+                    f"The claim markers in {file} cannot be read. The file must be valid Python, "
+                    "and a marker's arguments must be written out as strings."
+                ) from None
+    return markers
+
+
+def gather_claims(notebooks: Mapping[str, NotebookNode]) -> list[Claim]:
+    """Every chapter's claims, in reading order. Raises BuildError for a failed or repeated one."""
+    claims: dict[str, Claim] = {}
+    for chapter, notebook in notebooks.items():
+        for claim in layout.records(notebook, "claim"):
+            if claim["passed"] is False:
+                raise BuildError(f"Chapter {chapter}: the check of claim {claim['id']} failed.")
+            if earlier := claims.get(claim["id"]):
+                raise BuildError(
+                    f"Chapter {chapter} repeats claim {claim['id']} of {earlier['chapter']}."
+                )
+            link = f"{chapter}.html#{layout.claim_anchor(claim)}"
+            claims[claim["id"]] = {**claim, "chapter": chapter, "link": link}
+    return list(claims.values())
+
+
+def _badge(verdict: str, prefix: str = "") -> str:
+    return f'<span class="badge-verdict {layout.tone(verdict)}">{prefix}{verdict}</span>'
+
+
+def _function_and_test(marker: Marker, repository: Repository | None) -> str:
+    test = f"`{marker.test}` in `{marker.file}`"
+    if repository:
+        address = f"{repository.url}/blob/{repository.commit}/{quote(marker.file)}#L{marker.line}"
+        test = f"[`{marker.test}`]({address})"
+    if not marker.function:
+        return f"<span>Only in the chapter</span> <span>Run by {test}</span>"
+    # Sphinx makes this a link if the function is on the API page, and plain code if it is not.
+    function = f"{{py:obj}}`{marker.function} <nodegen.{marker.function}>`"
+    return f"<span>{function}</span> <span>Tested by {test}</span>"
+
+
+def claims_tables(
+    claims: Sequence[Claim],
+    chapters: Sequence[Chapter],
+    markers: Sequence[Marker],
+    repository: Repository | None,
+) -> str:
+    """The count of each verdict, and then a table for each chapter."""
+
+    def row(claim: Claim) -> dict[str, str]:
+        found = [_function_and_test(m, repository) for m in markers if claim["id"] in m.claims]
+        return {
+            "Claim": '<a href="{link}" data-claim="{id}">{title}</a>'.format_map(claim),
+            "Verdict": _badge(claim["verdict"]),
+            "Statement": claim["statement"],
+            "Function and test": " ".join(found) or "No test names this claim.",
+        }
+
+    counts = Counter(claim["verdict"] for claim in claims)
+    badges = (_badge(verdict, f"{counts[verdict]} × ") for verdict in VERDICTS if counts[verdict])
+    parts = [f'<p class="tally">{" ".join(badges)}</p>']
+    for chapter in chapters:
+        if rows := [row(claim) for claim in claims if claim["chapter"] == chapter.name]:
+            parts += [f"## {chapter.title}", "{.claims}\n" + markdown_table(rows)]
+    return "\n\n".join(parts)
+
+
+def figure_verdicts(claims: Sequence[Claim]) -> str:
+    """How the paper's experiments came out, in one line."""
+    found = (
+        f'<a href="{claim["link"]}">{_badge(claim["verdict"], claim["title"] + ": ")}</a>'
+        for claim in claims
+        if claim["id"].startswith("figure-")
+    )
+    return f'<p class="tally">The experiments, repeated: {" ".join(found)}</p>'
