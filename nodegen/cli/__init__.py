@@ -67,7 +67,7 @@ def _check_machine(local_device: str | None, scheduler: str | None) -> None:
 
         choose_device(local_device)
     if scheduler:
-        from nodegen.experiments._cluster import check_scheduler
+        from nodegen.experiments.scheduler import check_scheduler
 
         check_scheduler(scheduler)
 

@@ -8,23 +8,20 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from nodegen._core.formatting import number, upper_bound
+from nodegen._core.intervals import mean_with_interval
 from nodegen.display import figures
 from nodegen.display.claims import check, claim
 from nodegen.display.figures import COLOURS, panel
 from nodegen.display.text import download, say, table
-from nodegen.experiments import Trend, mean_with_interval
+from nodegen.experiments.trends import Trend, swept_column
 
 SWEPT_LABELS = {"width": "width", "penalty": "penalty λ"}
 MARKERS = "os^Dv<>ph"
 SOLVER_TOLERANCE = 2e-3
 
 
-def _swept(trials: pd.DataFrame) -> str:
-    return "width" if "width" in trials else "penalty"
-
-
 def _name(trials: pd.DataFrame, value: float) -> str:
-    return f"{'width' if 'width' in trials else 'λ ='} {value:g}"
+    return f"{'width' if swept_column(trials) == 'width' else 'λ ='} {value:g}"
 
 
 def _finished(trials: pd.DataFrame, column: str) -> pd.Series:
@@ -34,7 +31,7 @@ def _finished(trials: pd.DataFrame, column: str) -> pd.Series:
 
 def on_the_same_trials(*runs: pd.DataFrame) -> list[pd.DataFrame]:
     """The trials that all ``runs`` share. One that diverged in any run counts so in each."""
-    keys = [_swept(runs[0]), "seed"]
+    keys = [swept_column(runs[0]), "seed"]
     indexed = [run.set_index(keys) for run in runs]
     marks = pd.concat([run["diverged"] for run in indexed], axis=1, join="inner").any(axis=1)
     return [run.loc[marks.index].assign(diverged=marks).reset_index() for run in indexed]
@@ -49,7 +46,7 @@ def log_scale(axes: Axes) -> Axes:
 
 def _along_sweep(trials: pd.DataFrame, ylabel: str) -> tuple[Axes, np.ndarray]:
     """A panel with the swept values in order, and their positions. Penalties are evenly spaced."""
-    swept = _swept(trials)
+    swept = swept_column(trials)
     values = np.sort(trials[swept].unique())
     axes = panel(SWEPT_LABELS[swept], ylabel)
     axes.ticklabel_format(axis="y", scilimits=(-3, 4), useMathText=True)
@@ -72,13 +69,14 @@ def intervals(series: Mapping[str, tuple[pd.DataFrame, str]], ylabel: str) -> Ax
     """Means with 95% intervals, for each label's trials and column. Geometric over widths."""
     first = next(iter(series.values()))[0]
     axes, positions = _along_sweep(first, ylabel)
-    geometric = _swept(first) == "width"
+    swept = swept_column(first)
+    geometric = swept == "width"
     nudge = 0.012 * np.ptp(positions)
     for index, (label, (trials, column)) in enumerate(series.items()):
         values = _finished(trials, column)
         if geometric:
             values = np.log(values.where(values > 0))
-        found = np.array([mean_with_interval(v) for _, v in values.groupby(trials[_swept(first)])])
+        found = np.array([mean_with_interval(v) for _, v in values.groupby(trials[swept])])
         # Two seeds far apart give an interval too long for any axis.
         mean, low, high = (np.exp(found.clip(-200, 200)) if geometric else found).T
         axes.errorbar(
@@ -97,7 +95,7 @@ def intervals(series: Mapping[str, tuple[pd.DataFrame, str]], ylabel: str) -> Ax
 
 def _groups(trials: pd.DataFrame) -> list[tuple[pd.DataFrame, dict]]:
     """Each swept value's trials, with its style. Of many values, only three are labelled."""
-    groups = list(trials.groupby(_swept(trials)))
+    groups = list(trials.groupby(swept_column(trials)))
     count, palette = len(groups), list(COLOURS.values())
     styled = []
     for index, (value, group) in enumerate(groups):
@@ -189,7 +187,7 @@ def why_untested(trials: pd.DataFrame) -> str:
         return f"Of {len(trials):,} trials, {failed:,} diverged, so the rest are no fair sample."
     if (trials.filter(["epochs", "learning_rate"]) == 0).any(axis=None):
         return "The models were not trained."
-    for column in (_swept(trials), "seed"):
+    for column in (swept_column(trials), "seed"):
         if trials[column].nunique() < 2:
             return f"The sweep has only one {column}."
     return ""

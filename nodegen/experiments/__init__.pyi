@@ -1,9 +1,9 @@
+from ._running.sweeps import Options as Options
 from ._training.models import NeuralODE as NeuralODE
 from ._training.models import differences as differences
 from .paper import lipschitz_penalty as lipschitz_penalty
 from .paper import solution_penalty as solution_penalty
 from .paper import width as width
-from .sweeps import Options as Options
 from .trends import Trend as Trend
 from .trends import mean_with_interval as mean_with_interval
 from .trends import trend as trend

@@ -8,21 +8,19 @@ import pandas as pd
 import torch
 
 from nodegen._core.validation import Flag, Text
-from nodegen.experiments import limits as rules
-from nodegen.experiments import samples
+from nodegen.experiments import limits, samples
+from nodegen.experiments._running.sweeps import Options, SweptValues, sweep
+from nodegen.experiments._running.trials import Setup
 from nodegen.experiments._training import norms
 from nodegen.experiments._training.architecture import Architecture
-from nodegen.experiments.limits import CIRCLE_FIELD
-from nodegen.experiments.sweeps import Options, Points, sweep
-from nodegen.experiments.trials import Setting
 
 ROWS_THAT_FILL_A_CORE = 1500
 READINGS = {
-    "map": (Architecture(CIRCLE_FIELD), samples.circle_as_map),
+    "map": (Architecture(limits.CIRCLE_FIELD), samples.circle_as_map),
     # Over this horizon V starts near 1e20, and Adam squares its gradient: too much for float32.
     "curve": (
         Architecture(
-            CIRCLE_FIELD,
+            limits.CIRCLE_FIELD,
             curve_start=(0.0, 1.0),
             horizon=samples.CIRCLE_HORIZON,
             fewest_evaluations=16,
@@ -50,16 +48,16 @@ class _Sizes(NamedTuple):
 
 def _sizes(rows: int, test_rows: int, epochs: int, learning_rate: float) -> _Sizes:
     return _Sizes(
-        rules.ROWS.checked("rows", rows),
-        rules.ROWS.checked("test_rows", test_rows),
-        rules.EPOCHS.checked("epochs", epochs),
-        rules.LEARNING_RATE.checked("learning_rate", learning_rate),
+        limits.ROWS.checked("rows", rows),
+        limits.ROWS.checked("test_rows", test_rows),
+        limits.EPOCHS.checked("epochs", epochs),
+        limits.LEARNING_RATE.checked("learning_rate", learning_rate),
     )
 
 
-def _by_strength(setting: Setting, penalties: Iterable[float]) -> Points:
-    strengths = rules.PENALTIES.checked("penalties", penalties)
-    return {strength: (setting, strength) for strength in strengths}
+def _by_strength(setup: Setup, penalties: Iterable[float]) -> SweptValues:
+    strengths = limits.PENALTIES.checked("penalties", penalties)
+    return {strength: (setup, strength) for strength in strengths}
 
 
 def width(
@@ -91,18 +89,18 @@ def width(
         One row for each trial, with the columns that ``nodegen.experiments`` lists.
     """
     sizes = _sizes(rows, test_rows, epochs, learning_rate)
-    widths = rules.WIDTHS.checked("widths", widths)
+    widths = limits.WIDTHS.checked("widths", widths)
     scale_rate = Flag().checked("scale_rate", scale_rate)
-    rules.check_memory(widths, sizes.rows)
-    points: Points = {}
+    limits.check_memory(widths, sizes.rows)
+    points: SweptValues = {}
     for size in widths:
         # Trained fields change fastest near t = 0, so the grid is graded towards it.
         architecture = Architecture(
             (size, size), relu_last=True, ends=(2, 1), grading=1.6, fewest_evaluations=12, wide=True
         )
         rate = sizes.learning_rate * (100 / size if scale_rate else 1)
-        setting = Setting(architecture, samples.sine_of_sum, *sizes[:3], rate)
-        points[size] = (setting, 0.0)
+        setup = Setup(architecture, samples.sine_of_sum, *sizes[:3], rate)
+        points[size] = (setup, 0.0)
     recorded = sizes.recorded("width", scale_rate=scale_rate)
     return sweep("width", points, trials, seed, recorded, **options)
 
@@ -136,7 +134,7 @@ def solution_penalty(
     architecture = replace(
         architecture, wide=reading == "map" and sizes.rows >= ROWS_THAT_FILL_A_CORE
     )
-    points = _by_strength(Setting(architecture, sample, *sizes, penalty), penalties)
+    points = _by_strength(Setup(architecture, sample, *sizes, penalty), penalties)
     recorded = sizes.recorded("solution_penalty", reading=reading, penalise=penalise)
     return sweep("penalty", points, trials, seed, recorded, **options)
 
@@ -165,6 +163,6 @@ def lipschitz_penalty(
     architecture = Architecture((2, 50, 2), sine=True, fewest_evaluations=6)
     penalty = LIPSCHITZ_PENALTIES[Text(tuple(LIPSCHITZ_PENALTIES)).checked("penalise", penalise)]
     sizes = _sizes(rows, test_rows, epochs, learning_rate)
-    points = _by_strength(Setting(architecture, samples.doubling, *sizes, penalty), penalties)
+    points = _by_strength(Setup(architecture, samples.doubling, *sizes, penalty), penalties)
     recorded = sizes.recorded("lipschitz_penalty", penalise=penalise)
     return sweep("penalty", points, trials, seed, recorded, **options)

@@ -4,26 +4,12 @@ Trials with the same seed share their rows, so they are not independent, but dif
 Each seed therefore gives one number, a slope, and Student's t gives an interval for their mean.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
-CONFIDENCE = 0.95
-
-
-def mean_with_interval(values: ArrayLike) -> tuple[float, float, float]:
-    """The mean of the finite values, and the ends of its 95% interval. NaN where too few."""
-    kept = np.asarray(values, float)
-    kept = kept[np.isfinite(kept)]
-    mean = float(kept.mean()) if len(kept) else math.nan
-    if len(kept) < 2:
-        return mean, math.nan, math.nan
-    half = stdtrit(len(kept) - 1, (1 + CONFIDENCE) / 2) * kept.std(ddof=1) / math.sqrt(len(kept))
-    return mean, mean - float(half), mean + float(half)
+from nodegen._core.intervals import mean_with_interval
 
 
 @dataclass(frozen=True)
@@ -44,13 +30,18 @@ class Trend:
         return "inconclusive"
 
 
+def swept_column(trials: pd.DataFrame) -> str:
+    """``width`` or ``penalty``, whichever these trials sweep."""
+    return "width" if "width" in trials else "penalty"
+
+
 def trend(trials: pd.DataFrame, column: str) -> Trend:
     """How ``column`` moves along a sweep. A seed with a diverged trial is left out.
 
     Over widths, the slope is of log against log, so it is an exponent and ``column`` must be
     positive. Over penalties, which start at 0, it is the change from one penalty to the next.
     """
-    swept = "width" if "width" in trials else "penalty"
+    swept = swept_column(trials)
     by_seed = trials[~trials["diverged"]].pivot(index="seed", columns=swept, values=column)
     by_seed = by_seed.reindex(columns=sorted(trials[swept].unique()))
     x, y = np.arange(by_seed.shape[1], dtype=float), by_seed.to_numpy(float)

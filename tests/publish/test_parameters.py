@@ -114,7 +114,7 @@ def test_with_a_scheduler_only_the_workers_need_a_gpu(tiny_book, chapter, monkey
         assert device == devices["local"] == "auto"
 
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    monkeypatch.setattr("nodegen.experiments._cluster.check_scheduler", lambda *_, **__: None)
+    monkeypatch.setattr("nodegen.experiments.scheduler.check_scheduler", lambda *_, **__: None)
     monkeypatch.setattr("nodegen.publish.single.run_chapter", run_chapter)
     monkeypatch.setattr("nodegen.publish.site.build_site", build_site)
     assert main(arguments.split()) == 0

@@ -30,7 +30,7 @@ def test_run_keeps_other_parameters_but_not_a_plain_repeat(tiny_book, capsys):
 def test_build_keeps_other_outputs_but_not_other_prose(tiny_book, capsys, monkeypatch):
     # This page shows the run times, and where the chapters ran.
     tiny_book.real_page("this_build")
-    monkeypatch.setattr("nodegen.experiments._cluster.check_scheduler", lambda address: None)
+    monkeypatch.setattr("nodegen.experiments.scheduler.check_scheduler", lambda address: None)
     for prose, options in {"Draft.": [], "Better.": ["--scheduler", "there"]}.items():
         tiny_book.chapter("index", "print(6 * 7000)", text=prose, parameters="scheduler = ''")
         assert main(["build", *options]) == 0

@@ -47,6 +47,12 @@ class Architecture:
         """How many states are solved for this many rows. A curve is one, whatever its times."""
         return rows if self.curve_start is None else 1
 
+    def initial_states(self, inputs: torch.Tensor) -> torch.Tensor:
+        """z(0), trials by rows by dimension. A curve has one row, whatever its times."""
+        if self.curve_start is None:
+            return inputs
+        return inputs.new_tensor(self.curve_start).expand(len(inputs), 1, -1)
+
     @property
     def field(self) -> slice:
         """Where the field's layers stand among all layers."""

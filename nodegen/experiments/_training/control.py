@@ -15,7 +15,7 @@ from torch import Tensor
 
 from nodegen.experiments._training.architecture import Architecture
 from nodegen.experiments._training.graphs import Graphs
-from nodegen.experiments._training.integrator import Integrator, initial_states
+from nodegen.experiments._training.integrator import Integrator
 
 # Relative errors. Those of the grid and of rounding are independent, and add up to about 1e-3.
 GRID_AIM, GRID_LIMIT, ROUNDING_LIMIT = 6e-4, 8e-4, 1.1e-3
@@ -37,7 +37,7 @@ Mask = NDArray[np.bool_]
 Counts = NDArray[np.int64]
 
 
-def lengths(states: Tensor) -> Tensor:
+def trial_lengths(states: Tensor) -> Tensor:
     """The Euclidean length of all of each trial's numbers together."""
     return torch.linalg.vector_norm(states.flatten(1), dim=1)
 
@@ -100,7 +100,8 @@ class ErrorControl:
         self._epoch += 1
         self._just_checked[:] = False
         weights = torch.cat([layer.detach().flatten(1) for layer in layers], 1)
-        changed = lengths(weights - self._checked_weights) > WEIGHT_DRIFT * lengths(weights)
+        change = trial_lengths(weights - self._checked_weights)
+        changed = change > WEIGHT_DRIFT * trial_lengths(weights)
         # Waits are powers of two, so the trials of a stack tend to share their checks.
         due = (self._epoch % self._wait == 0) | changed.numpy(force=True)
         due |= self.evaluations > STIFF
@@ -125,7 +126,7 @@ class ErrorControl:
             return False
         sample = inputs.take_along_dim(self._rows, 1)
         before, rounded_before = self.evaluations.copy(), self.products != inputs.dtype
-        plain, tight, errors = self.refine(self._probe, sample, layers, due)
+        coarse, fine, errors = self.refine(self._probe, sample, layers, due)
         refined = self.evaluations > before
         self._just_checked |= due
         self._wait[due] = np.where(refined, self._wait // 2, 2 * self._wait)[due]
@@ -135,16 +136,16 @@ class ErrorControl:
         spare = due & ~refined & ~self.stopped & (fewer < self.evaluations)
         if spare.any():
             rough = self._probe(sample, layers, np.where(spare, fewer, 1))
-            spare &= self._errors(rough, tight, sample) <= GRID_AIM
+            spare &= self._errors(rough, fine, sample) <= GRID_AIM
             self.evaluations[spare] = fewer[spare]
-            plain = torch.where(plain.new_tensor(spare).bool()[:, None, None], rough, plain)
+            coarse = torch.where(coarse.new_tensor(spare).bool()[:, None, None], rough, coarse)
 
         if self._rounded_probe:
             rounded = self._rounded_probe(sample, layers, self.evaluations)
-            close = (self._errors(rounded, plain, sample) <= ROUNDING_LIMIT).all()
-            plain, self.products = (rounded, torch.bfloat16) if close else (plain, inputs.dtype)
+            close = (self._errors(rounded, coarse, sample) <= ROUNDING_LIMIT).all()
+            coarse, self.products = (rounded, torch.bfloat16) if close else (coarse, inputs.dtype)
         passed = due & ~self.stopped
-        found = relative_errors(plain, tight)
+        found = relative_errors(coarse, fine)
         self.largest_error[passed] = np.maximum(self.largest_error, found)[passed]
         return bool(refined.any()) or (rounded_before and self.products == inputs.dtype)
 
@@ -158,13 +159,13 @@ class ErrorControl:
         """
         while True:
             counts = np.where(due, self.evaluations, 1)
-            plain, tight = (probe(sample, layers, n) for n in (counts, 2 * counts + 2))
-            errors = self._errors(plain, tight, sample)
+            coarse, fine = (probe(sample, layers, n) for n in (counts, 2 * counts + 2))
+            errors = self._errors(coarse, fine, sample)
             rough = due & ~self.stopped & ~(errors <= GRID_LIMIT)
             self.stop(rough & (counts >= self.most))
             rough &= ~self.stopped
             if not rough.any():
-                return plain, tight, errors
+                return coarse, fine, errors
             more = np.clip(self._suggested(errors), counts + 1, 2 * counts + 1)
             self.evaluations[rough] = np.minimum(more, self.most)[rough]
 
@@ -179,14 +180,14 @@ class ErrorControl:
     def _errors(self, states: Tensor, reference: Tensor, sample: Tensor) -> NDArray:
         # Where the flow barely moves, the loss and its gradient hang on that small motion, so the
         # error must be small against it too: about 1e-2 of it.
-        size = lengths(reference)
-        moved = lengths(reference - initial_states(self.architecture, sample))
+        size = trial_lengths(reference)
+        moved = trial_lengths(reference - self.architecture.initial_states(sample))
         scale = torch.clamp(15 * moved, size / 100, size)
         # Lengths overflow before states do, and nothing is small against an infinite one.
-        errors = torch.where(size.isfinite(), lengths(states - reference) / scale, torch.inf)
+        errors = torch.where(size.isfinite(), trial_lengths(states - reference) / scale, torch.inf)
         return errors.numpy(force=True)
 
 
 def relative_errors(states: Tensor, reference: Tensor) -> NDArray:
     """Each trial's error, relative to the length of its ``reference``."""
-    return (lengths(states - reference) / lengths(reference)).numpy(force=True)
+    return (trial_lengths(states - reference) / trial_lengths(reference)).numpy(force=True)

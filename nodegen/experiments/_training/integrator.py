@@ -15,17 +15,10 @@ from torch import Tensor
 
 from nodegen.experiments._training.architecture import Architecture
 from nodegen.experiments._training.graphs import Graphs
-from nodegen.experiments._training.schemes import MEMORY, adams, basis_size, smooth_basis
+from nodegen.experiments._training.schemes import MEMORY, basis_size, side_by_side, smooth_basis
 
 # ReLU's derivative, as autograd applies it: one pass, with no mask kept.
 _through_relu = torch.ops.aten.threshold_backward.grad_input
-
-
-def initial_states(architecture: Architecture, inputs: Tensor) -> Tensor:
-    """z(0), trials by rows by dimension. A curve has one row, whatever its times."""
-    if architecture.curve_start is None:
-        return inputs
-    return inputs.new_tensor(architecture.curve_start).expand(len(inputs), 1, -1)
 
 
 class Integrator:
@@ -39,31 +32,23 @@ class Integrator:
         architecture: The field and its time span.
         inputs: An example of what it will be called with, for its shape, precision and device.
         products: The precision of the matrix products. States keep that of ``inputs``.
-        differentiable: Whether to keep what the backward sweep needs. Each call overwrites it.
         graphs: Where to keep the sweeps as CUDA graphs. Without it they run plainly.
     """
+
+    #: Whether every step's activations are kept. Otherwise each step overwrites the last one's.
+    keeps_activations = False
 
     def __init__(
         self,
         architecture: Architecture,
         inputs: Tensor,
         products: torch.dtype | None = None,
-        differentiable: bool = False,
         graphs: Graphs | None = None,
     ) -> None:
-        self.architecture, self.differentiable, self.graphs = architecture, differentiable, graphs
+        self.architecture, self.graphs = architecture, graphs
         self.keeps_path = architecture.curve_start is not None
-        self.trials, self.rows, dimension = initial_states(architecture, inputs).shape
-        # A field of one layer multiplies only states, whose smoothness shortens its gradient.
-        self.compresses = len(architecture.sizes) == 2
-        # In a wide ReLU field about half the units are off on every row, at a given step. Finding
-        # them would make a GPU wait, and bfloat16 kernels are compiled anew for every shape.
-        plain = inputs.is_cpu and products in (None, inputs.dtype) and self.trials == 1
-        self.skips_idle_units = (
-            plain and self.compresses and architecture.relu_last and dimension >= 200
-        )
+        self.trials, self.rows, dimension = architecture.initial_states(inputs).shape
         self.state = inputs.new_ones(self.trials, dimension + 1, self.rows)
-        self.scratch = torch.zeros_like(self.state)
         self.ring = inputs.new_zeros(self.trials, MEMORY, dimension + 1, self.rows)
         self.slots = self.ring.unbind(1)
         self.layers = [
@@ -72,7 +57,6 @@ class Integrator:
         ]
         for hidden in self.layers[:-1]:
             hidden[:, -1, -1] = 1
-        self.gradients = [torch.zeros_like(layer) for layer in self.layers if differentiable]
         self.evaluations: list[int] = []
         self.capacity = self.steps = 0
 
@@ -84,9 +68,11 @@ class Integrator:
         """
         if (evaluations := [int(count) for count in counts]) != self.evaluations:
             self._plan(evaluations)
-        arguments = (initial_states(self.architecture, inputs), *layers)
-        states = _Solve.apply(self, *arguments) if self.differentiable else self.solve(*arguments)
+        states = self._states(self.architecture.initial_states(inputs), *layers)
         return _on_polygon(self.times, states, inputs) if self.keeps_path else states
+
+    def _states(self, start: Tensor, *layers: Tensor) -> Tensor:
+        return self.solve(start, *layers)
 
     @torch.no_grad()
     def solve(self, start: Tensor, *layers: Tensor) -> Tensor:
@@ -99,60 +85,32 @@ class Integrator:
         states = self.path[:, : self.steps + 1] if self.keeps_path else self.state.mT
         return states[..., :-1].clone()
 
-    def pull_back(self, cotangent: Tensor) -> list[Tensor]:
-        """The gradients of the last ``solve``, for its start and then its layers."""
-        if self.keeps_path:
-            self.path[:, : self.steps + 1, :-1] = cotangent
-            cotangent = cotangent[:, -1:]
-        self.state[:, :-1] = cotangent.mT
-        self._run(self._backward)
-        found = [self.state[:, :-1].mT, *(gradient[:, :-1] for gradient in self.gradients)]
-        return [gradient.to(self.state.dtype, copy=True) for gradient in found]
-
     def _plan(self, evaluations: list[int]) -> None:
         self.evaluations, self.steps = evaluations, max(evaluations)
         if self.steps > self.capacity:
             self._allocate(self.steps + self.steps // 2)
-        counts = sorted(set(evaluations))
-        owners = [counts.index(count) for count in evaluations]
-        horizon, grading = self.architecture.horizon, self.architecture.grading
-        times = np.full((len(counts), self.steps + 1), horizon)
-        weights = np.zeros((2, self.steps, len(counts), 1, MEMORY))
-        for index, count in enumerate(counts):
-            scheme = adams(count, horizon, grading)
-            times[index, : count + 1] = scheme.times
-            weights[:, :count, index, 0] = scheme.forward, scheme.backward
-        self.times = torch.from_numpy(times[owners]).to(self.state)
-        self.weights[:, : self.steps] = torch.from_numpy(weights[:, :, owners])
+        times, weights = side_by_side(
+            evaluations, self.architecture.horizon, self.architecture.grading
+        )
+        self.times = torch.from_numpy(times).to(self.state)
+        self.weights[:, : self.steps] = torch.from_numpy(weights)
         if self.architecture.sine:
             self.sines[: self.steps, ..., :-1] = self.times.T[:-1, :, None, None].sin()
-        if self.compresses and self.differentiable:
-            basis = np.zeros(self.basis.shape)
-            for trial, count in enumerate(evaluations):
-                basis[trial, : basis_size(count), :count] = smooth_basis(count)
-            self.basis.copy_(torch.from_numpy(basis))
 
     def _allocate(self, capacity: int) -> None:
         self.capacity = capacity
         sizes = [size + 1 for size in self.architecture.sizes]
-
-        def per_step(size: int, kept: bool) -> Tensor:
-            store = self.layers[0].new_empty(capacity if kept else 1, self.trials, size, self.rows)
-            return store.expand(capacity, -1, -1, -1)
-
-        self.activations = [per_step(size, self.differentiable) for size in sizes]
+        self.activations = [self._per_step(size, self.keeps_activations) for size in sizes]
         self.activations_at = list(zip(*self.activations, strict=True))
-        if self.differentiable:
-            self.deltas = [
-                per_step(size, self.compresses and index == 1) for index, size in enumerate(sizes)
-            ]
-            self.deltas_at = list(zip(*self.deltas, strict=True))
-            self.basis = self.layers[0].new_zeros(self.trials, basis_size(capacity), capacity)
         self.weights = self.state.new_zeros(2, capacity, self.trials, 1, MEMORY)
         self.sines = self.layers[0].new_ones(capacity, self.trials, 1, sizes[-2])
         self.path = self.state.new_zeros(self.trials, capacity + 1, sizes[0])
         # A graph holds addresses, so those of earlier tensors must never be replayed.
         self.allocation = object()
+
+    def _per_step(self, size: int, kept: bool) -> Tensor:
+        store = self.layers[0].new_empty(self.capacity if kept else 1, self.trials, size, self.rows)
+        return store.expand(self.capacity, -1, -1, -1)
 
     def _run(self, sweep: Callable[[], None]) -> None:
         if self.graphs is None:
@@ -180,6 +138,64 @@ class Integrator:
             state.baddbmm_(weights, slopes)
         if self.keeps_path:
             self.path[:, self.steps] = self.state[..., 0]
+
+
+class DifferentiableIntegrator(Integrator):
+    """An integrator whose states autograd can differentiate, by running its steps backwards.
+
+    Each call overwrites what the backward sweep needs of the call before.
+    """
+
+    keeps_activations = True
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        inputs: Tensor,
+        products: torch.dtype | None = None,
+        graphs: Graphs | None = None,
+    ) -> None:
+        super().__init__(architecture, inputs, products, graphs)
+        self.scratch = torch.zeros_like(self.state)
+        self.gradients = [torch.zeros_like(layer) for layer in self.layers]
+        # A field of one layer multiplies only states, whose smoothness shortens its gradient.
+        self.compresses = len(architecture.sizes) == 2
+        # In a wide ReLU field about half the units are off on every row, at a given step. Finding
+        # them would make a GPU wait, and bfloat16 kernels are compiled anew for every shape.
+        cheap = inputs.is_cpu and products in (None, inputs.dtype) and self.trials == 1
+        self.skips_idle_units = (
+            cheap and self.compresses and architecture.relu_last and architecture.sizes[0] >= 200
+        )
+
+    def _states(self, start: Tensor, *layers: Tensor) -> Tensor:
+        return _Solve.apply(self, start, *layers)
+
+    def pull_back(self, cotangent: Tensor) -> list[Tensor]:
+        """The gradients of the last ``solve``, for its start and then its layers."""
+        if self.keeps_path:
+            self.path[:, : self.steps + 1, :-1] = cotangent
+            cotangent = cotangent[:, -1:]
+        self.state[:, :-1] = cotangent.mT
+        self._run(self._backward)
+        found = [self.state[:, :-1].mT, *(gradient[:, :-1] for gradient in self.gradients)]
+        return [gradient.to(self.state.dtype, copy=True) for gradient in found]
+
+    def _plan(self, evaluations: list[int]) -> None:
+        super()._plan(evaluations)
+        if self.compresses:
+            basis = np.zeros(self.basis.shape)
+            for trial, count in enumerate(evaluations):
+                basis[trial, : basis_size(count), :count] = smooth_basis(count)
+            self.basis.copy_(torch.from_numpy(basis))
+
+    def _allocate(self, capacity: int) -> None:
+        super()._allocate(capacity)
+        self.deltas = [
+            self._per_step(size + 1, self.compresses and index == 1)
+            for index, size in enumerate(self.architecture.sizes)
+        ]
+        self.deltas_at = list(zip(*self.deltas, strict=True))
+        self.basis = self.layers[0].new_zeros(self.trials, basis_size(capacity), capacity)
 
     def _backward(self) -> None:
         shape, last = self.architecture, len(self.layers) - 1
@@ -222,7 +238,9 @@ class Integrator:
 
 class _Solve(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, integrator: Integrator, start: Tensor, *layers: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, integrator: DifferentiableIntegrator, start: Tensor, *layers: Tensor
+    ) -> Tensor:
         ctx.integrator = integrator
         return integrator.solve(start, *layers)
 

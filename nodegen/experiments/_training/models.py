@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from nodegen.experiments._training.architecture import Architecture
-from nodegen.experiments._training.integrator import Integrator
+from nodegen.experiments._training.integrator import DifferentiableIntegrator, Integrator
 
-Rows = tuple[Tensor, Tensor]
+#: Inputs and their targets, one row for each example.
+Examples = tuple[Tensor, Tensor]
 
 
 def _linear(layer: Tensor) -> nn.Linear:
@@ -20,7 +21,7 @@ def _linear(layer: Tensor) -> nn.Linear:
     return linear
 
 
-class Field(nn.Module):
+class DenseField(nn.Module):
     """The vector field f(t, z)."""
 
     def __init__(self, architecture: Architecture, layers: Sequence[Tensor]) -> None:
@@ -53,7 +54,7 @@ class NeuralODE(nn.Module):
         self,
         architecture: Architecture,
         layers: Sequence[Tensor],
-        rows: tuple[Rows, Rows],
+        rows: tuple[Examples, Examples],
         evaluations: int,
         training_products: torch.dtype,
     ) -> None:
@@ -62,7 +63,7 @@ class NeuralODE(nn.Module):
         self.training_rows, self.test_rows = rows
         self.evaluations, self.training_products = evaluations, training_products
         self.encode = _linear(layers[0]) if architecture.ends else nn.Identity()
-        self.field = Field(architecture, layers[architecture.field])
+        self.field = DenseField(architecture, layers[architecture.field])
         self.decode = _linear(layers[-1]) if architecture.ends else nn.Identity()
 
     def flow(self, z0: Tensor, products: torch.dtype | None = None) -> Tensor:
@@ -77,7 +78,8 @@ class NeuralODE(nn.Module):
             if isinstance(layer, nn.Linear)
         ]
         inputs = z0.reshape(1, -1, z0.shape[-1])
-        solve = Integrator(self.architecture, inputs, products, torch.is_grad_enabled())
+        kind = DifferentiableIntegrator if torch.is_grad_enabled() else Integrator
+        solve = kind(self.architecture, inputs, products)
         return solve(inputs, layers, [self.evaluations]).reshape(*z0.shape[:-1], -1)
 
     def forward(self, x: Tensor) -> Tensor:

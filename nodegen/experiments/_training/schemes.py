@@ -61,6 +61,25 @@ def adams(evaluations: int, horizon: float, grading: float) -> Scheme:
     return Scheme(times, forward, backward)
 
 
+def side_by_side(
+    evaluations: list[int], horizon: float, grading: float
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The schemes of several trials, of which the shorter end in steps of length zero.
+
+    Returns:
+        The times, trials by nodes, and the forward and the backward weights, each steps by trials
+        by 1 by ``MEMORY``.
+    """
+    counts, owners = np.unique(evaluations, return_inverse=True)
+    times = np.full((len(counts), counts[-1] + 1), horizon)
+    weights = np.zeros((2, counts[-1], len(counts), 1, MEMORY))
+    for index, count in enumerate(counts.tolist()):
+        scheme = adams(count, horizon, grading)
+        times[index, : count + 1] = scheme.times
+        weights[:, :count, index, 0] = scheme.forward, scheme.backward
+    return times[owners], weights[:, :, owners]
+
+
 def basis_size(steps: int) -> int:
     """How many smooth sequences stand in for this many steps."""
     return min(steps, 3 + steps // 10)

@@ -1,6 +1,6 @@
 """Train a stack of neural ODEs with Adam on the mean squared error, one full batch an epoch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -8,16 +8,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim.adam import adam
 
+from nodegen._core.progress import ProgressCallback, silent
 from nodegen.experiments._training.architecture import Architecture
 from nodegen.experiments._training.control import (
     ErrorControl,
     Mask,
-    lengths,
     relative_errors,
     spread_rows,
+    trial_lengths,
 )
 from nodegen.experiments._training.graphs import Graphs
-from nodegen.experiments._training.integrator import Integrator, initial_states
+from nodegen.experiments._training.integrator import DifferentiableIntegrator, Integrator
 from nodegen.experiments._training.norms import Penalty
 
 TOO_STIFF = "the solution blew up or needed over {} evaluations a solve; lower the learning rate"
@@ -28,8 +29,6 @@ FINAL_CHECK_ROWS = 256
 PIECE, GPU_PIECE = 2**17, 2**24
 #: The activations that a stack keeps for its gradients. Past this, it trains on pieces of its rows.
 KEPT, GPU_KEPT = 2**27, 2**29
-#: Takes the share of a call's work that is done.
-Advance = Callable[[float], None]
 
 
 class Stack:
@@ -70,7 +69,7 @@ class Stack:
 
     def radius(self) -> Tensor:
         """Each trial's largest |z(0)|."""
-        start = initial_states(self.architecture, self.encode(self.x))
+        start = self.architecture.initial_states(self.encode(self.x))
         return torch.linalg.vector_norm(start, dim=2).amax(1)
 
     @torch.enable_grad()
@@ -80,7 +79,7 @@ class Stack:
         rate: float,
         penalty: Penalty,
         strengths: Tensor,
-        advance: Advance = lambda share: None,
+        progress: ProgressCallback = silent,
     ) -> NDArray:
         """Minimise each trial's loss plus its strength times the penalty. Returns the losses."""
         # Zero times an overflowed penalty would be NaN, so such trials are left out.
@@ -94,7 +93,7 @@ class Stack:
             return (strengths[chosen] * found).sum()
 
         def within_epoch(share: float) -> None:
-            advance((epoch + share) / epochs)
+            progress((epoch + share) / epochs)
 
         optimiser = _Adam(self.layers, rate)
         losses = np.full((len(self.x), epochs), np.nan)
@@ -122,10 +121,10 @@ class Stack:
         """Fit the grid to the trained weights, and return its relative error on inputs ``x``."""
         sample = self.encode(x.take_along_dim(spread_rows(x, FINAL_CHECK_ROWS), 1))
         probe = Integrator(self.architecture, sample)
-        plain, tight, _ = self.control.refine(probe, sample, self.field, ~self.control.stopped)
+        coarse, fine, _ = self.control.refine(probe, sample, self.field, ~self.control.stopped)
         self._record_stiffness("After training")
         # A method of second order leaves a quarter of its error on a grid twice as fine.
-        return relative_errors(plain, tight) * 4 / 3
+        return relative_errors(coarse, fine) * 4 / 3
 
     @torch.no_grad()
     def loss(
@@ -133,7 +132,7 @@ class Stack:
         x: Tensor,
         y: Tensor,
         trials: slice = slice(None),
-        advance: Advance = lambda share: None,
+        progress: ProgressCallback = silent,
     ) -> NDArray:
         """The mean squared errors of ``trials`` on their rows, with products in full precision."""
         architecture, counts = self.architecture, self.control.evaluations[trials]
@@ -151,24 +150,24 @@ class Stack:
                 integrators[piece.shape[1]] = Integrator(architecture, inputs, graphs=self.graphs)
             states = integrators[piece.shape[1]](inputs, layers[architecture.field], counts)
             place.copy_(_linear(layers[-1], states) if architecture.ends else states)
-            advance(min((first + rows) / x.shape[1], 1))
+            progress(min((first + rows) / x.shape[1], 1))
         return _mean_squared_error(predictions, y).numpy(force=True)
 
     def _differentiate(
-        self, penalties: Tensor | float, advance: Advance
+        self, penalties: Tensor | float, progress: ProgressCallback
     ) -> tuple[list[Tensor], NDArray]:
         """The gradients, with each trial's loss, how far its states moved, and its steepness."""
         rows, size = self.x.shape[1], self._piece_size()
         gradients, loss, moved = self._differentiate_piece(0, 0, penalties)
         for first in range(size, rows, size):
-            advance(first / rows)
+            progress(first / rows)
             # The last piece reaches back, so that all have one shape and share a workspace.
             start = min(first, rows - size)
             more, more_loss, more_moved = self._differentiate_piece(start, first - start, 0.0)
             gradients = [total.add_(part) for total, part in zip(gradients, more, strict=True)]
             loss, moved = loss + more_loss, moved.hypot(more_moved)
         # Adam squares the gradient, and would stand still unnoticed if that overflowed.
-        steepness = loss + sum(lengths(gradient) for gradient in gradients) ** 2
+        steepness = loss + sum(trial_lengths(gradient) for gradient in gradients) ** 2
         return gradients, torch.stack([loss, moved, steepness]).numpy(force=True)
 
     def _piece_size(self) -> int:
@@ -187,8 +186,8 @@ class Stack:
         x, y = (rows[:, start : start + self._rows_at_once] for rows in (self.x, self.y))
         inputs, products, counts = self.encode(x), self.control.products, self.control.evaluations
         if products not in self._integrators:
-            self._integrators[products] = Integrator(
-                self.architecture, inputs, products, True, self.graphs
+            self._integrators[products] = DifferentiableIntegrator(
+                self.architecture, inputs, products, self.graphs
             )
         states = self._integrators[products](inputs, self.field, counts)
         if skipped:
@@ -198,7 +197,7 @@ class Stack:
             loss = loss * (y.shape[1] / self.y.shape[1])
         gradients = list(torch.autograd.grad(loss.sum() + penalties, self.layers))
         with torch.no_grad():
-            moved = lengths(states - initial_states(self.architecture, inputs))
+            moved = trial_lengths(states - self.architecture.initial_states(inputs))
         return gradients, loss.detach(), moved
 
     def _record_stiffness(self, when: str) -> None:

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from torchdiffeq import odeint
 
 from nodegen.experiments._training.architecture import Architecture
-from nodegen.experiments._training.integrator import Integrator
-from nodegen.experiments._training.models import Field
+from nodegen.experiments._training.integrator import DifferentiableIntegrator, Integrator
+from nodegen.experiments._training.models import DenseField
 from nodegen.experiments._training.schemes import MEMORY, adams
 
 ARCHITECTURES = {
@@ -60,7 +60,7 @@ def test_a_linear_field_converges_to_the_matrix_exponential_at_third_order():
 @each_architecture
 def test_states_and_gradients_tend_to_those_of_torchdiffeq(shape):
     inputs, layers = problem(shape)
-    field = Field(shape, [layer[0] for layer in layers])
+    field = DenseField(shape, [layer[0] for layer in layers])
     start = inputs.new_tensor(shape.curve_start) if shape.curve_start else inputs[0]
     times = inputs[0, :, 0] if shape.curve_start else inputs.new_ones(1)
     path = odeint(
@@ -70,7 +70,7 @@ def test_states_and_gradients_tend_to_those_of_torchdiffeq(shape):
     expected.square().sum().backward()
 
     layers = [layer.requires_grad_() for layer in layers]
-    found = Integrator(shape, inputs, differentiable=True)(inputs, layers, [300])[0]
+    found = DifferentiableIntegrator(shape, inputs)(inputs, layers, [300])[0]
     found.square().sum().backward()
     assert (found - expected).norm() < 1e-4 * expected.norm()
     for ours, theirs in zip(layers, field.layers, strict=True):
@@ -85,7 +85,7 @@ def test_the_backward_sweep_is_the_derivative_of_the_forward_one(shape):
     counts = [3, 1] if len(layers) == 1 else [7, 2]
 
     def solve(inputs, *layers):
-        return Integrator(shape, inputs, differentiable=True)(inputs, layers, counts)
+        return DifferentiableIntegrator(shape, inputs)(inputs, layers, counts)
 
     inputs.requires_grad_(not shape.curve_start)
     assert torch.autograd.gradcheck(solve, [inputs, *(w.requires_grad_() for w in layers)])
@@ -99,7 +99,7 @@ def test_a_trial_is_solved_alike_alone_and_in_a_stack(shape, counts):
 
     def first_trial(size):
         part = [layer[:size].clone().requires_grad_() for layer in layers]
-        states = Integrator(shape, inputs[:size], None, True)(inputs[:size], part, counts[:size])
+        states = DifferentiableIntegrator(shape, inputs[:size])(inputs[:size], part, counts[:size])
         return [found[0] for found in (states, *torch.autograd.grad(states.square().sum(), part))]
 
     torch.testing.assert_close(first_trial(1), first_trial(len(counts)), rtol=1e-11, atol=1e-11)

@@ -1,7 +1,7 @@
-"""Run independent jobs on this machine's cores, or on a Dask cluster.
+"""Run independent tasks on this machine's cores, or on a Dask cluster.
 
-Both ways yield each job's index and result as it finishes. Closing the generator stops the rest.
-A job may call ``report`` as it goes, and the caller's ``watch`` then hears how far it is.
+Both ways yield each task's index and result as it finishes. Closing the generator stops the rest.
+A task may call ``report`` as it goes, and the caller's ``watch`` then hears how far it is.
 """
 
 import itertools
@@ -20,39 +20,37 @@ from contextvars import ContextVar
 from functools import partial
 from multiprocessing.connection import Connection
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import loky
 
 from nodegen._core.errors import BuildError, InputError
+from nodegen._core.progress import ProgressCallback, silent
+from nodegen.experiments.scheduler import CONNECT_SECONDS, FIRST_WORKER_SECONDS, connect
 
-if TYPE_CHECKING:
-    from distributed import Client
-
-Job = TypeVar("Job")
+AnyTask = TypeVar("AnyTask")
 Result = TypeVar("Result")
 Finished = Generator[tuple[int, Result], None, None]
-#: Takes a job's index, the share of it that is done, and the seconds that it has run.
+#: Takes a task's index, the share of it that is done, and the seconds that it has run.
 Watch = Callable[[int, float, float], None]
 
-CONNECT_SECONDS, FIRST_WORKER_SECONDS = 3, 30
 TICK_SECONDS = 0.25
-#: A future takes kilobytes, so a long list of jobs is handed over a part at a time.
+#: A future takes kilobytes, so a long list of tasks is handed over a part at a time.
 MOST_SUBMITTED = 10_000
 #: Where Linux shows an NVIDIA GPU, one under WSL, and an AMD one.
 GPU_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 
-_reporter: ContextVar[Callable[[float], None]] = ContextVar("reporter")
+_reporter: ContextVar[ProgressCallback] = ContextVar("reporter")
 #: In a local worker, its end of the pipe for reports.
 _to_parent: Connection
 
 
 def report(share: float) -> None:
-    """Say, from inside a job, what share of it is done. It is cheap enough to call often."""
-    _reporter.get(lambda share: None)(share)
+    """Say, from inside a task, what share of it is done. It is cheap enough to call often."""
+    _reporter.get(silent)(share)
 
 
-def _watched(run: Callable[[Job], Result], job: Job, index: int, send: Watch) -> Result:
+def _watched(run: Callable[[AnyTask], Result], task: AnyTask, index: int, send: Watch) -> Result:
     started = sent = time.monotonic()
 
     def now_and_then(share: float) -> None:
@@ -64,7 +62,7 @@ def _watched(run: Callable[[Job], Result], job: Job, index: int, send: Watch) ->
     send(index, 0.0, 0.0)
     before = _reporter.set(now_and_then)
     try:
-        result = run(job)
+        result = run(task)
     finally:
         _reporter.reset(before)
     send(index, 1.0, time.monotonic() - started)
@@ -74,7 +72,7 @@ def _watched(run: Callable[[Job], Result], job: Job, index: int, send: Watch) ->
 def _as_completed(
     submit: Callable[[int], Any], count: int, tick: Callable[[], None]
 ) -> Generator[tuple[int, Any], None, None]:
-    """Each job's index and its finished future. ``tick`` is called several times a second."""
+    """Each task's index and its finished future. ``tick`` is called several times a second."""
     done: SimpleQueue[int] = SimpleQueue()
     waiting = iter(range(count))
     futures: dict[int, Any] = {}
@@ -120,19 +118,19 @@ def _tell_parent(*news: float) -> None:
 
 
 def on_this_machine(
-    run: Callable[[Job], Result],
-    jobs: Sequence[Job],
+    run: Callable[[AnyTask], Result],
+    tasks: Sequence[AnyTask],
     workers: int | None = None,
     watch: Watch = lambda *news: None,
 ) -> Finished[Result]:
-    """Run jobs in up to ``workers`` processes, and in no more than the cores that we may use."""
-    count = min(workers or len(jobs), len(jobs), loky.cpu_count())
+    """Run tasks in up to ``workers`` processes, and in no more than the cores that we may use."""
+    count = min(workers or len(tasks), len(tasks), loky.cpu_count())
     # A daemon, such as a worker of the caller's own pool, may not start processes.
     if count == 1 or multiprocessing.current_process().daemon:
-        for index, job in enumerate(jobs):
-            yield index, _watched(run, job, index, watch)
+        for index, task in enumerate(tasks):
+            yield index, _watched(run, task, index, watch)
         return
-    # loky replaces a worker whose memory grew, which a larger job is enough for. Nothing is lost.
+    # loky replaces a worker whose memory grew, which a larger task is enough for. Nothing is lost.
     warnings.filterwarnings("ignore", "A worker (was restarted|stopped while)", module="loky")
     reports, pipe = multiprocessing.Pipe(duplex=False)
     pool = loky.ProcessPoolExecutor(
@@ -144,14 +142,14 @@ def on_this_machine(
     )
 
     def submit(index: int) -> Any:
-        return pool.submit(_watched, run, jobs[index], index, _tell_parent)
+        return pool.submit(_watched, run, tasks[index], index, _tell_parent)
 
     def listen() -> None:
         while reports.poll():
             watch(*reports.recv())
 
     try:
-        for index, future in _as_completed(submit, len(jobs), listen):
+        for index, future in _as_completed(submit, len(tasks), listen):
             yield index, future.result()
     except BrokenExecutor:
         raise BuildError(
@@ -165,35 +163,6 @@ def on_this_machine(
         pipe.close()
 
 
-def _connect(address: str) -> "Client":
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError(
-            "A scheduler needs Dask, which is not installed. Run: pip install distributed"
-        ) from None
-    try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError):
-        raise InputError(
-            f"No Dask scheduler answers at {address!r}. Start one with 'dask scheduler' and give "
-            "the address that it prints, such as tcp://127.0.0.1:8786."
-        ) from None
-    try:
-        client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
-    except TimeoutError:
-        client.close()
-        raise InputError(
-            f"The Dask scheduler at {address!r} has no workers. Start some with 'dask worker'."
-        ) from None
-    return client
-
-
-def check_scheduler(address: str) -> None:
-    """Raise InputError unless a Dask scheduler with a worker answers at ``address``."""
-    _connect(address).close()
-
-
 def _tell_client(topic: str, *news: float) -> None:
     from distributed import get_worker
 
@@ -205,13 +174,13 @@ def _tell_client(topic: str, *news: float) -> None:
 
 
 def on_scheduler(
-    run: Callable[[Job], Result],
-    jobs: Sequence[Job],
+    run: Callable[[AnyTask], Result],
+    tasks: Sequence[AnyTask],
     address: str,
     watch: Watch = lambda *news: None,
 ) -> Finished[Result]:
-    """Run jobs on the Dask cluster at ``address``, which repeats those of a worker that dies."""
-    with _connect(address) as client:
+    """Run tasks on the Dask cluster at ``address``, which repeats those of a worker that dies."""
+    with connect(address) as client:
         from distributed import KilledWorker
 
         topic = f"nodegen-{uuid.uuid4()}"
@@ -220,8 +189,8 @@ def on_scheduler(
         send, seen_workers = partial(_tell_client, topic), time.monotonic()
 
         def submit(index: int) -> Any:
-            task = partial(_watched, run, jobs[index], index, send)
-            return client.submit(task, key=f"{topic}-{index}", priority=-index)
+            call = partial(_watched, run, tasks[index], index, send)
+            return client.submit(call, key=f"{topic}-{index}", priority=-index)
 
         def listen() -> None:
             nonlocal seen_workers
@@ -246,13 +215,13 @@ def on_scheduler(
             return fetch(future, 2 * seconds)
 
         try:
-            for index, future in _as_completed(submit, len(jobs), listen):
+            for index, future in _as_completed(submit, len(tasks), listen):
                 yield index, fetch(future)
         except InputError as error:
             raise InputError(f"On a Dask worker: {error}") from None
         except KilledWorker:
             raise BuildError(
-                "Several Dask workers died on the same job, perhaps for lack of memory. Try again "
+                "Several Dask workers died on the same task, perhaps for lack of memory. Try again "
                 "with smaller sizes, or give each worker more memory."
             ) from None
         except Exception:

@@ -12,27 +12,28 @@ from torch import Generator, Tensor
 
 from nodegen._core.devices import choose_device, one_thread
 from nodegen._core.errors import InputError
-from nodegen.experiments import _cluster, costs
+from nodegen._core.progress import ProgressCallback, part_of
+from nodegen.experiments._running import cluster, costs
 from nodegen.experiments._training import norms
 from nodegen.experiments._training.architecture import Architecture
-from nodegen.experiments._training.models import NeuralODE, Rows
+from nodegen.experiments._training.models import Examples, NeuralODE
 from nodegen.experiments._training.trainer import FINAL_CHECK_ROWS, OVERFLOW, Stack
 
-Record = dict[str, Any]
+ResultRow = dict[str, Any]
 
 #: A stack draws its second test sets a few trials at a time, with about this many rows in all.
 LARGE_ROWS_AT_ONCE = 2**20
-# A Dask worker may run several jobs in threads, but a process can capture one graph at a time.
+# A Dask worker may run several tasks in threads, but a process can capture one graph at a time.
 _GPU = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Setting:
+class Setup:
     """All that the trials of one stack have in common."""
 
     architecture: Architecture
     #: Draws this many rows of inputs and targets.
-    sample: Callable[[int, Generator], Rows]
+    sample: Callable[[int, Generator], Examples]
     rows: int
     test_rows: int
     epochs: int
@@ -49,40 +50,34 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class Task:
     """Trials that train as one stack. It is what a worker receives."""
 
-    setting: Setting
+    setup: Setup
     trials: tuple[Trial, ...]
     device: str
     large_test_rows: int
     keep_models: bool
     keep_losses: bool
-    #: The part that it is of the job that was sent, if that had to be split.
-    span: tuple[float, float] = (0.0, 1.0)
 
     @property
     def costs(self) -> tuple[float, float, float]:
         """Its training and its tests, for one evaluation in each solve, and then its norms."""
-        setting, architecture, trials = self.setting, self.setting.architecture, len(self.trials)
-        own = setting.rows + setting.test_rows
+        setup, architecture, trials = self.setup, self.setup.architecture, len(self.trials)
+        own = setup.rows + setup.test_rows
         tested = own + self.large_test_rows + 3 * min(own, FINAL_CHECK_ROWS)
         return (
-            setting.epochs * costs.of_epoch(architecture, trials, setting.rows),
+            setup.epochs * costs.of_epoch(architecture, trials, setup.rows),
             trials * costs.of_rows(architecture, tested),
             costs.of_norms(architecture, trials),
         )
 
-    def report(self, share: float) -> None:
-        """Tell whoever sent it what share of it is done."""
-        _cluster.report(self.span[0] + share * (self.span[1] - self.span[0]))
 
-
-def _draw(setting: Setting, generator: Generator) -> list[Tensor]:
+def _draw(setup: Setup, generator: Generator) -> list[Tensor]:
     """Rows and layers, from the same random numbers as ``manual_seed`` and ``nn.Linear`` give."""
-    rows = [*setting.sample(setting.rows, generator), *setting.sample(setting.test_rows, generator)]
+    rows = [*setup.sample(setup.rows, generator), *setup.sample(setup.test_rows, generator)]
     layers = []
-    for inputs, outputs in setting.architecture.layer_sizes:
+    for inputs, outputs in setup.architecture.layer_sizes:
         limit = inputs**-0.5
         weight, bias = (
             torch.empty(outputs, columns, dtype=torch.float32, device="cpu").uniform_(
@@ -94,27 +89,31 @@ def _draw(setting: Setting, generator: Generator) -> list[Tensor]:
     return [*rows, *layers]
 
 
-def _stacked(job: Job, drawn: Iterable[Sequence[Tensor]]) -> list[Tensor]:
-    dtype = job.setting.architecture.dtype
-    return [torch.stack(tensors).to(job.device, dtype) for tensors in zip(*drawn, strict=True)]
+def _stacked(task: Task, drawn: Iterable[Sequence[Tensor]]) -> list[Tensor]:
+    dtype = task.setup.architecture.dtype
+    return [torch.stack(tensors).to(task.device, dtype) for tensors in zip(*drawn, strict=True)]
 
 
-def _run_stack(job: Job) -> list[Record]:
-    generators = [Generator().manual_seed(trial.seed) for trial in job.trials]
-    x, y, x_test, y_test, *layers = _stacked(job, (_draw(job.setting, g) for g in generators))
-    with closing(Stack(job.setting.architecture, layers, x, y)) as stack:
-        return _train_and_test(job, stack, (x_test, y_test), generators)
+def _run_stack(task: Task, progress: ProgressCallback) -> list[ResultRow]:
+    generators = [Generator().manual_seed(trial.seed) for trial in task.trials]
+    x, y, x_test, y_test, *layers = _stacked(task, (_draw(task.setup, g) for g in generators))
+    with closing(Stack(task.setup.architecture, layers, x, y)) as stack:
+        return _train_and_test(task, stack, (x_test, y_test), generators, progress)
 
 
 def _train_and_test(
-    job: Job, stack: Stack, test: Rows, generators: list[Generator]
-) -> list[Record]:
-    setting, architecture, x, y = job.setting, stack.architecture, stack.x, stack.y
-    training, tests, afterwards = job.costs
-    meter = costs.Meter(training + tests, afterwards, stack.control.evaluations.max, job.report)
-    strengths = x.new_tensor([trial.strength for trial in job.trials], dtype=torch.float64)
+    task: Task,
+    stack: Stack,
+    test: Examples,
+    generators: list[Generator],
+    progress: ProgressCallback,
+) -> list[ResultRow]:
+    setup, architecture, x, y = task.setup, stack.architecture, stack.x, stack.y
+    training, tests, afterwards = task.costs
+    meter = costs.Meter(training + tests, afterwards, stack.control.evaluations.max, progress)
+    strengths = x.new_tensor([trial.strength for trial in task.trials], dtype=torch.float64)
     losses = stack.train(
-        setting.epochs, setting.learning_rate, setting.penalty, strengths, meter.stage(training)
+        setup.epochs, setup.learning_rate, setup.penalty, strengths, meter.stage(training)
     )
     solver_error = stack.settle(torch.cat([x, test[0]], 1))
 
@@ -123,16 +122,16 @@ def _train_and_test(
         return stack.loss(x, y, trials, meter.stage(cost))
 
     def large_loss(trials: slice) -> np.ndarray:
-        drawn = (setting.sample(job.large_test_rows, generator) for generator in generators[trials])
-        x_large, y_large = _stacked(job, drawn)
+        drawn = (setup.sample(task.large_test_rows, generator) for generator in generators[trials])
+        x_large, y_large = _stacked(task, drawn)
         return loss(x_large, y_large, trials)
 
     train_loss, test_loss = loss(x, y), loss(*test)
     measured = {"train_loss": train_loss, "test_loss": test_loss}
     with np.errstate(invalid="ignore"):
         measured["gap"] = test_loss - train_loss
-        if job.large_test_rows:
-            step = max(LARGE_ROWS_AT_ONCE // job.large_test_rows, 1)
+        if task.large_test_rows:
+            step = max(LARGE_ROWS_AT_ONCE // task.large_test_rows, 1)
             # Small results that were kept would pin the freed rows' memory between them.
             large = np.empty(len(x))
             for first in range(0, len(x), step):
@@ -151,11 +150,11 @@ def _train_and_test(
         **_norms(stack),
         "diverged": stack.control.stopped,
         "failure": stack.failures,
-        "device": [job.device] * len(x),
+        "device": [task.device] * len(x),
     }
-    if job.keep_losses:
+    if task.keep_losses:
         columns["losses"] = losses
-    if job.keep_models:
+    if task.keep_models:
         columns["model"] = [
             NeuralODE(
                 architecture,
@@ -187,27 +186,26 @@ def _norms(stack: Stack) -> dict[str, np.ndarray]:
     return {name: values.numpy(force=True) for name, values in found.items()}
 
 
-def run_job(job: Job) -> list[Record]:
-    """One record for each of the job's trials, on the device that this machine chooses."""
-    job = replace(job, device=choose_device(job.device).type)
-    with _GPU if job.device == "cuda" else nullcontext(), one_thread():
-        return _run_in_parts(job)
+def run_task(task: Task) -> list[ResultRow]:
+    """One record for each of the task's trials, on the device that this machine chooses."""
+    task = replace(task, device=choose_device(task.device).type)
+    with _GPU if task.device == "cuda" else nullcontext(), one_thread():
+        return _run_in_parts(task, cluster.report)
 
 
-def _run_in_parts(job: Job) -> list[Record]:
+def _run_in_parts(task: Task, progress: ProgressCallback) -> list[ResultRow]:
     """A stack too large for the GPU is run in halves."""
     try:
-        return _run_stack(job)
+        return _run_stack(task, progress)
     except torch.OutOfMemoryError:
         pass
     # Outside the handler, whose traceback would keep the failed stack's memory.
-    if len(job.trials) == 1:
+    if len(task.trials) == 1:
         raise InputError(
             "A trial does not fit in the GPU's free memory. Use smaller sizes, or device cpu."
         )
-    half, (start, end) = len(job.trials) // 2, job.span
-    middle = (start + end) / 2
+    half = len(task.trials) // 2
     return [
-        *_run_in_parts(replace(job, trials=job.trials[:half], span=(start, middle))),
-        *_run_in_parts(replace(job, trials=job.trials[half:], span=(middle, end))),
+        *_run_in_parts(replace(task, trials=task.trials[:half]), part_of(progress, 0, 0.5)),
+        *_run_in_parts(replace(task, trials=task.trials[half:]), part_of(progress, 0.5, 1)),
     ]

@@ -12,9 +12,9 @@ from torchdiffeq import odeint
 
 from nodegen import InputError, experiments
 from nodegen.experiments import samples
-from nodegen.experiments import trials as jobs
+from nodegen.experiments._running import trials as tasks
 from nodegen.experiments._training import control
-from nodegen.experiments._training.integrator import Integrator
+from nodegen.experiments._training.integrator import DifferentiableIntegrator
 
 SMALL = {
     "width": partial(experiments.width, [20, 60], epochs=20),
@@ -42,6 +42,9 @@ def true_error(model, products=None):
     return ((model.flow(inputs, products) - tight).norm() / tight.norm()).item()
 
 
+@pytest.mark.claim("figure-1", function="experiments.width")
+@pytest.mark.claim("figure-2", function="experiments.solution_penalty")
+@pytest.mark.claim("figure-3", function="experiments.lipschitz_penalty")
 @each_device
 @each_experiment
 def test_reported_losses_and_solver_errors_are_true(run, device):
@@ -88,7 +91,7 @@ def test_skipping_idle_units_leaves_the_gradient_as_it_was():
     found = []
     for copies in (1, 2):
         inputs, weights = (x.expand(copies, -1, -1).requires_grad_() for x in (start, layer))
-        solve = Integrator(model.architecture, inputs, differentiable=True)
+        solve = DifferentiableIntegrator(model.architecture, inputs)
         assert solve.skips_idle_units == (copies == 1)
         solve(inputs, [weights], [12] * copies).square().sum().backward()
         found.append((inputs.grad[0], weights.grad[0]))
@@ -160,14 +163,14 @@ def test_an_overflowing_bound_spoils_no_trial_without_a_penalty():
 
 
 def test_a_stack_too_large_for_memory_is_split(monkeypatch):
-    expected, run_stack = SMALL["lipschitz"](trials=3, device="cpu"), jobs._run_stack
+    expected, run_stack = SMALL["lipschitz"](trials=3, device="cpu"), tasks._run_stack
 
-    def small_memory(job):
-        if len(job.trials) > 2:
+    def small_memory(task, progress):
+        if len(task.trials) > 2:
             raise torch.OutOfMemoryError
-        return run_stack(job)
+        return run_stack(task, progress)
 
-    monkeypatch.setattr(jobs, "_run_stack", small_memory)
+    monkeypatch.setattr(tasks, "_run_stack", small_memory)
     pd.testing.assert_frame_equal(SMALL["lipschitz"](trials=3, device="cpu"), expected, rtol=1e-3)
 
 

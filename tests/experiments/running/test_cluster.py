@@ -17,10 +17,10 @@ import pytest
 
 from nodegen import InputError, experiments
 from nodegen._core.errors import BuildError
-from nodegen.experiments._cluster import on_this_machine
+from nodegen.experiments._running.cluster import on_this_machine
 
 RUN = partial(experiments.width, [20, 40], trials=6, epochs=30, device="cpu")
-#: One job that would run for minutes.
+#: One task that would run for minutes.
 ENDLESS = partial(experiments.width, [300], trials=1, epochs=100_000, device="cpu")
 needs_two_cores = pytest.mark.skipif(loky.cpu_count() < 2, reason="needs two cores")
 
@@ -74,7 +74,7 @@ def test_a_cluster_gives_the_local_results_even_if_a_worker_is_killed(cluster):
     pd.testing.assert_frame_equal(found, RUN(), check_exact=True)
 
 
-def test_a_long_job_on_a_cluster_reports_and_ends_with_its_client_or_its_workers(
+def test_a_long_task_on_a_cluster_reports_and_ends_with_its_client_or_its_workers(
     cluster, monkeypatch
 ):
     import distributed
@@ -99,7 +99,7 @@ def test_a_long_job_on_a_cluster_reports_and_ends_with_its_client_or_its_workers
         for worker in workers if share > 0 else []:
             worker.kill()
 
-    monkeypatch.setattr("nodegen.experiments._cluster.FIRST_WORKER_SECONDS", 2)
+    monkeypatch.setattr("nodegen.experiments._running.cluster.FIRST_WORKER_SECONDS", 2)
     with pytest.raises(BuildError, match=r"Every worker .* has gone"):
         ENDLESS(scheduler=address, progress=kill_all)
 
@@ -129,8 +129,8 @@ def test_an_unreachable_scheduler_is_named():
 def test_a_script_needs_no_main_guard(tmp_path, fork):
     script = tmp_path / "script.py"
     script.write_text(
-        "import nodegen.experiments._cluster\n"
-        + ("" if fork else "nodegen.experiments._cluster._can_fork = lambda: False\n")
+        "import nodegen.experiments._running.cluster\n"
+        + ("" if fork else "nodegen.experiments._running.cluster._can_fork = lambda: False\n")
         + "print(len(nodegen.experiments.width([5, 6], trials=2, epochs=2)))"
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
@@ -144,11 +144,11 @@ def test_a_script_needs_no_main_guard(tmp_path, fork):
 )
 def test_busy_workers_end_with_their_parent(stop, fork):
     program = (
-        "import nodegen.experiments._cluster, signal\n"
+        "import nodegen.experiments._running.cluster, signal\n"
         # Under nohup, or in the background of a script, these would be inherited as ignored.
         "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        + ("" if fork else "nodegen.experiments._cluster._can_fork = lambda: False\n")
+        + ("" if fork else "nodegen.experiments._running.cluster._can_fork = lambda: False\n")
         + "nodegen.experiments.width([300], 2, 100_000, device='cpu', progress=print)"
     )
     parent = psutil.Popen(
@@ -174,13 +174,13 @@ def test_busy_workers_end_with_their_parent(stop, fork):
 @needs_two_cores
 def test_a_killed_worker_is_one_line():
     with pytest.raises(BuildError, match="A worker process was killed") as caught:
-        list(on_this_machine(lambda job: os.kill(os.getpid(), signal.SIGKILL), [1, 2]))
+        list(on_this_machine(lambda task: os.kill(os.getpid(), signal.SIGKILL), [1, 2]))
     assert "\n" not in str(caught.value)
     assert caught.value.__suppress_context__
 
 
 def process_ids(**options):
-    return {pid for _, pid in on_this_machine(lambda job: os.getpid(), range(8), **options)}
+    return {pid for _, pid in on_this_machine(lambda task: os.getpid(), range(8), **options)}
 
 
 def test_a_quota_of_one_core_starts_no_workers(monkeypatch):
@@ -189,8 +189,8 @@ def test_a_quota_of_one_core_starts_no_workers(monkeypatch):
 
 
 @needs_two_cores
-def test_more_jobs_than_are_submitted_at_once_all_run(monkeypatch):
-    monkeypatch.setattr("nodegen.experiments._cluster.MOST_SUBMITTED", 3)
+def test_more_tasks_than_are_submitted_at_once_all_run(monkeypatch):
+    monkeypatch.setattr("nodegen.experiments._running.cluster.MOST_SUBMITTED", 3)
     assert dict(on_this_machine(abs, range(0, -20, -1))) == {n: n for n in range(20)}
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from nodegen import InputError, chapters, experiments
-from nodegen.experiments import _cluster, trials
+from nodegen.experiments._running import cluster, trials
 from nodegen.experiments._training import trainer
 
 SIZES = {"trials": 3, "epochs": 4, "rows": 37, "large_test_rows": 50, "device": "cpu", "workers": 1}
@@ -43,10 +43,11 @@ def test_memory_stays_bounded(call):
     program = f"""
 import re
 from nodegen import experiments
-from nodegen.experiments import _training
+from nodegen.experiments._training import trainer
+experiments.width  # loads the rest
 def peak():
     return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1000
-_training.trainer.KEPT = 2**22
+trainer.KEPT = 2**22
 before = peak()
 experiments.{call}
 print(peak() - before)
@@ -55,13 +56,13 @@ print(peak() - before)
 
 
 def test_workers_are_no_more_than_the_free_memory_holds(monkeypatch):
-    counts, run = [], _cluster.on_this_machine
+    counts, run = [], cluster.on_this_machine
 
-    def counted(work, jobs, workers, watch):
+    def counted(work, tasks, workers, watch):
         counts.append(workers)
-        return run(work, jobs, 1, watch)
+        return run(work, tasks, 1, watch)
 
-    monkeypatch.setattr(_cluster, "on_this_machine", counted)
+    monkeypatch.setattr(cluster, "on_this_machine", counted)
     for free in (10**6, 10**11):
         monkeypatch.setattr("psutil.virtual_memory", partial(SimpleNamespace, available=free))
         experiments.width([100], 4, 0, device="cpu")
@@ -79,7 +80,7 @@ def test_workers_are_no_more_than_the_free_memory_holds(monkeypatch):
 def test_a_chapter_refuses_at_once_what_a_later_cell_could_not_hold(chapter, changes, remedy):
     usual = {"penalties": [0, 1], "trials": 20, "control_trials": 4, "epochs": 5}
     usual |= {"rows": 100, "test_rows": 100}
-    declared = chapters.SETTINGS.get(chapter)
+    declared = chapters.SETTINGS[chapter]
     declared.checked(usual)
     with pytest.raises(InputError, match=remedy):
         declared.checked(usual | changes)

@@ -5,6 +5,7 @@ Time is counted in multiplications. Only ratios of it are used, scaled by measur
 
 from collections.abc import Callable
 
+from nodegen._core.progress import ProgressCallback
 from nodegen.experiments._training.architecture import Architecture
 from nodegen.experiments._training.trainer import KEPT
 
@@ -53,12 +54,12 @@ class Meter:
         left: float,
         afterwards: float,
         evaluations: Callable[[], int],
-        report: Callable[[float], None],
+        report: ProgressCallback,
     ) -> None:
         self.left, self.afterwards, self.done = left, afterwards, 0.0
         self.evaluations, self.report = evaluations, report
 
-    def stage(self, cost: float) -> Callable[[float], None]:
+    def stage(self, cost: float) -> ProgressCallback:
         """A function to call with the share of the next stage that is done."""
         before = self.left
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from nodegen import experiments
-from nodegen.experiments import _cluster, forecast
+from nodegen.experiments._running import cluster, forecast
 
 
 def simulate(monkeypatch, seconds, work, workers):
-    """Pairs of the true and the reported share, for jobs that each go at a steady speed."""
+    """Pairs of the true and the reported share, for tasks that each go at a steady speed."""
     free, news = [0.0] * workers, []
     for index, length in enumerate(seconds):
         start = heapq.heappop(free)
@@ -46,7 +46,7 @@ def test_the_share_is_that_of_the_time(monkeypatch, seconds, work, workers):
 )
 def test_one_trial_reports_all_along_its_way(monkeypatch, sizes):
     shares = []
-    monkeypatch.setattr(_cluster, "report", shares.append)
+    monkeypatch.setattr(cluster, "report", shares.append)
     experiments.width([60], 1, learning_rate=1e-4, device="cpu", **sizes)
     # Each report follows an equal piece of work.
     np.testing.assert_allclose(shares, np.linspace(0, 1, len(shares)), atol=0.04)
@@ -54,8 +54,8 @@ def test_one_trial_reports_all_along_its_way(monkeypatch, sizes):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_progress_hears_from_inside_the_jobs(monkeypatch, workers):
-    monkeypatch.setattr(_cluster, "TICK_SECONDS", 0.002)
+def test_progress_hears_from_inside_the_tasks(monkeypatch, workers):
+    monkeypatch.setattr(cluster, "TICK_SECONDS", 0.002)
     shares = []
     experiments.width([20, 90], 1, 150, workers=workers, device="cpu", progress=shares.append)
     assert shares == sorted(shares) and (shares[0], shares[-1]) == (0, 1)

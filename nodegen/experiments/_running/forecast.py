@@ -1,25 +1,27 @@
-"""How far a sweep is, as a share of its time, from the speeds that its jobs have shown."""
+"""How far a sweep is, as a share of its time, from the speeds that its tasks have shown."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from time import monotonic
+
+from nodegen._core.progress import ProgressCallback
 
 
 class Forecast:
-    """Turns the jobs' reports into calls of ``progress``.
+    """Turns the tasks' reports into calls of ``progress``.
 
     The share is the time so far over the time expected in all, so the usual extrapolation from it
     gives the time left. A share of the work would not: workers fall idle before the longest ends.
 
     Args:
-        kinds: For each job, what it has in common with those that run at the same speed.
-        work: Each job's rough size, which stands in until one of its kind has been timed. The
-            largest job should start first.
+        kinds: For each task, what it has in common with those that run at the same speed.
+        work: Each task's rough size, which stands in until one of its kind has been timed. The
+            largest task should start first.
         progress: Takes the share, which never falls and stays below 1.
     """
 
     def __init__(
-        self, kinds: Sequence[Hashable], work: Sequence[float], progress: Callable[[float], None]
+        self, kinds: Sequence[Hashable], work: Sequence[float], progress: ProgressCallback
     ) -> None:
         self.kinds, self.work, self.progress = kinds, work, progress
         self.started, self.share = monotonic(), 0.0
@@ -28,16 +30,16 @@ class Forecast:
         self.queued: Counter[Hashable] = Counter()
         for kind, size in zip(kinds, work, strict=True):
             self.queued[kind] += round(size)
-        #: When each running job began, and how long it should take if it has said.
+        #: When each running task began, and how long it should take if it has said.
         self.running: dict[int, tuple[float, float | None]] = {}
         #: Seconds for a unit of work, by kind. The latest stands in for kinds not yet timed.
         self.pace: dict[Hashable, float] = {}
-        #: The seconds and the work of each kind's finished jobs. One job alone is too noisy.
+        #: The seconds and the work of each kind's finished tasks. One task alone is too noisy.
         self.finished: dict[Hashable, tuple[float, float]] = {}
         self.latest_pace = self.largest_timed = 0.0
 
     def __call__(self, index: int, share: float, seconds: float) -> None:
-        """Hear that job ``index`` has done ``share`` of its work in ``seconds``."""
+        """Hear that task ``index`` has done ``share`` of its work in ``seconds``."""
         now, kind = monotonic(), self.kinds[index]
         if not self.begun[index]:
             self.begun[index] = True
@@ -52,7 +54,7 @@ class Forecast:
         if share == 1:
             self.finished[kind] = (spent, done)
             del self.running[index]
-        # The share may not fall, so it waits for word from the largest job, which matters most.
+        # The share may not fall, so it waits for word from the largest task, which matters most.
         if left > 0 and self.largest_timed >= self.largest:
             self.share = max(self.share, (now - self.started) / (now - self.started + left))
             self.progress(self.share)
@@ -64,7 +66,7 @@ class Forecast:
         lefts = []
         for index, (began, seconds) in self.running.items():
             if seconds is None:
-                # A job that has been silent for long is far from done, whatever others suggest.
+                # A task that has been silent for long is far from done, whatever others suggest.
                 seconds = max(expected(self.kinds[index], self.work[index]), 2 * (now - began))
             lefts.append(max(began + seconds - now, 0))
         queued = sum(expected(kind, work) for kind, work in self.queued.items())
