@@ -7,14 +7,13 @@ and activations outside the poster's assumptions raise ``InputError``, naming th
 
 from nodegen.meanfield.activations import Activation, activation_named
 from nodegen.meanfield.data import circle, from_sphere, sphere, spirals, spread, to_sphere
-from nodegen.meanfield.flow import velocity
 from nodegen.meanfield.kernel import initial_gram, kl_limits, lazy_prediction
 from nodegen.meanfield.limit import limit_features
 from nodegen.meanfield.network import Gram, Network, make_network, stack
 from nodegen.meanfield.risk import risk_slope, risk_sweep, teacher, zero_one_risk
 from nodegen.meanfield.spectrum import EigenvalueBounds, eigenvalue_bounds, least_eigenvalue
 from nodegen.meanfield.starts import draw_network, quadrature_network
-from nodegen.meanfield.training import Training, beta_sweep, train
+from nodegen.meanfield.training import Training, beta_sweep, train, velocity
 
 __all__ = [
     "Activation",

@@ -14,7 +14,7 @@ NORM_TOLERANCE = 1e-6
 #: The inner product of two points that are closer than this rounds to 1.
 SAME_POINT = 1e-8
 #: One n by n matrix takes 800 MB at this size.
-MOST_ROWS = 10_000
+MOST_TRAINING_ROWS = 10_000
 POINTS = Whole(1, 10**6)
 DIMENSION = Whole(2, 1000)
 CANDIDATES_PER_POINT = 30
@@ -52,8 +52,8 @@ def unit_rows(x: Any, *, stacked: bool = False) -> np.ndarray:
 def distinct_rows(x: Any, *, stacked: bool = False) -> np.ndarray:
     """``unit_rows``, for a training set: no point may occur twice."""
     rows = unit_rows(x, stacked=stacked)
-    if rows.shape[-2] > MOST_ROWS:
-        raise InputError(f"x has {rows.shape[-2]:,} rows. Use at most {MOST_ROWS:,}.")
+    if rows.shape[-2] > MOST_TRAINING_ROWS:
+        raise InputError(f"x has {rows.shape[-2]:,} rows. Use at most {MOST_TRAINING_ROWS:,}.")
     for points in rows.reshape(-1, *rows.shape[-2:]):
         distances, neighbours = KDTree(points).query(points, k=2, distance_upper_bound=SAME_POINT)
         if (repeated := np.isfinite(distances[:, 1])).any():
@@ -97,7 +97,7 @@ def spread(n: int, d: int, seed: int = 0) -> np.ndarray:
 
     Each point is the one of many uniform candidates that lies farthest from those before it.
     """
-    n = Whole(1, MOST_ROWS).checked("n", n)
+    n = Whole(1, MOST_TRAINING_ROWS).checked("n", n)
     if d == 2:
         return circle(n)
     candidates = sphere(CANDIDATES_PER_POINT * n, d, seed)

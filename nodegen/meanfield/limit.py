@@ -8,11 +8,12 @@ from torchdiffeq import odeint
 
 from nodegen._core.devices import choose_device
 from nodegen._core.errors import InputError
+from nodegen._core.formatting import upper_bound
 from nodegen._core.validation import Number
 from nodegen.meanfield.activations import activation_named
 from nodegen.meanfield.data import finite_array, unit_rows
 
-TOLERANCE = 1e-11
+TIGHT_TOLERANCE = 1e-11
 #: The trapezoid rule for a Gaussian mean: its range in standard deviations, and its spacing in
 #: the activation's argument. Both errors are below rounding.
 REACH, SPACING = 8.5, 0.25
@@ -43,7 +44,7 @@ def limit_features(
     # erf and tanh are at most 1, which limits |z|. The identity's mean is exact on any grid.
     path = alpha * float(u.norm())
     if path > LONGEST_PATH:
-        raise InputError(f"alpha |u| is {path:.3g}. Keep it at most {LONGEST_PATH}.")
+        raise InputError(f"alpha |u| is {upper_bound(path)}. Keep it at most {LONGEST_PATH}.")
     nodes = 2 * round(REACH * (2 + path) / SPACING) + 1
     grid = torch.linspace(-REACH, REACH, nodes, dtype=start.dtype, device=start.device)
     masses = torch.softmax(-(grid**2) / 2, dim=0)
@@ -52,4 +53,6 @@ def limit_features(
         deviation = (z.square().sum(1, keepdim=True) + 1).sqrt()
         return alpha * torch.outer(sigma((z @ w + b)[:, None] + deviation * grid) @ masses, u)
 
-    return odeint(field, start, start.new_tensor([0, 1]), rtol=TOLERANCE, atol=TOLERANCE)[-1]
+    return odeint(
+        field, start, start.new_tensor([0, 1]), rtol=TIGHT_TOLERANCE, atol=TIGHT_TOLERANCE
+    )[-1]

@@ -1,6 +1,6 @@
 """The finite network of equation 1: its outputs, its features and its Gram matrices."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,15 +11,12 @@ from torch import Tensor
 from nodegen._core.devices import choose_device
 from nodegen._core.errors import InputError
 from nodegen._core.validation import Number
+from nodegen.meanfield._engine import passes
 from nodegen.meanfield.activations import Activation, activation_named
 from nodegen.meanfield.data import distinct_rows, finite_array, unit_rows
-from nodegen.meanfield.layers import Layer, Pulled
 
 ALPHA = Number(0, 10_000)
 BETA = Number(0.001, 10_000)
-#: Rows times particles in one pass: a processor's cache sets the first, memory the second.
-BLOCK_ENTRIES = {"cpu": 2**18, "cuda": 2**26}
-FEWEST_BLOCK_ROWS = 16
 _PER_RUN = ("encoder", "head", "alpha", "beta")
 
 
@@ -72,65 +69,33 @@ class Network:
 
     def predict(self, x: Any) -> Tensor:
         """The outputs f, (n,), for the unit rows of ``x``."""
-        z = self._inputs(unit_rows(x, stacked=True))
-        outputs = [self._output(self._forward(z[..., rows, :])[-1]) for rows in self._blocks(z)]
+        z = passes.placed(self, unit_rows(x, stacked=True))
+        outputs = [
+            passes.output(self, passes.forward(self, z[..., rows, :])[-1])
+            for rows in passes.row_slices(self, z)
+        ]
         return torch.cat(outputs, dim=-1)
 
     def features(self, x: Any) -> Tensor:
         """The features z_0, ..., z_L, (L + 1, n, d), for the unit rows of ``x``."""
-        z = self._inputs(unit_rows(x, stacked=True))
+        z = passes.placed(self, unit_rows(x, stacked=True))
+        pieces = (z[..., rows, :] for rows in passes.row_slices(self, z))
         paths = [
-            torch.stack([layer.inputs[..., :-1] for layer in self._forward(z[..., rows, :])], -3)
-            for rows in self._blocks(z)
+            torch.stack([layer.inputs[..., :-1] for layer in passes.forward(self, piece)], -3)
+            for piece in pieces
         ]
         return torch.cat(paths, dim=-2)
 
     def gram(self, x: Any) -> Gram:
         """G1, G2 and G for the distinct unit rows of ``x``. No Jacobian is formed."""
-        z = self._inputs(distinct_rows(x, stacked=True))
-        *blocks, top = self._backward(self._forward(z))
+        z = passes.placed(self, distinct_rows(x, stacked=True))
+        *blocks, top = passes.backward(self, passes.forward(self, z))
         encoder, head = (z.new_zeros(*z.shape[:-1], z.shape[-2]) for _ in range(2))
         for block in blocks:
             block.add_gram(encoder)
         top.add_gram(head)
         encoder /= self.depth
         return Gram(encoder, head, torch.addcmul(head, self.alpha[..., None, None] ** 2, encoder))
-
-    def _inputs(self, rows: np.ndarray) -> Tensor:
-        """Checked rows on the network's device, with one matrix for each run."""
-        runs, dimension = tuple(self.beta.shape), self.head.shape[-1] - 2
-        if rows.shape[-1] != dimension or rows.shape[:-2] not in ((), runs):
-            wanted = ", ".join(map(str, (*runs, "n", dimension)))
-            raise InputError(f"This network takes x of shape ({wanted}), not {rows.shape}.")
-        return self.head.new_tensor(rows).expand(*runs, -1, -1)
-
-    def _blocks(self, z: Tensor) -> Iterator[slice]:
-        """Slices of the rows, so that the memory of a pass does not grow with n."""
-        particles = self.encoder[..., 0].numel() + self.head[..., 0].numel()
-        size = max(BLOCK_ENTRIES["cpu" if z.is_cpu else "cuda"] // particles, FEWEST_BLOCK_ROWS)
-        return (slice(first, first + size) for first in range(0, z.shape[-2], size))
-
-    def _forward(self, z: Tensor) -> list[Layer]:
-        """The L blocks and then the head, applied to ``z``."""
-        layers, step = [], self.alpha[..., None, None] / self.depth
-        for particles in self.encoder.unbind(-3):
-            layers.append(Layer(particles, self.encoder_mass, z, self.activation))
-            z = torch.addcmul(z, step, layers[-1].output)
-        return [*layers, Layer(self.head, self.head_mass, z, self.activation)]
-
-    def _output(self, top: Layer) -> Tensor:
-        return self.beta[..., None] * top.output[..., 0]
-
-    def _backward(self, layers: list[Layer]) -> list[Pulled]:
-        """Each of ``layers`` with the adjoint, the gradient of f / beta in the layer's output."""
-        *blocks, top = layers
-        step = self.alpha[..., None, None] / self.depth
-        pulled = [top.pulled_by(torch.ones_like(top.output))]
-        adjoint = pulled[0].input_gradient()
-        for block in reversed(blocks):
-            pulled.append(block.pulled_by(adjoint))
-            adjoint = torch.addcmul(adjoint, step, pulled[-1].input_gradient())
-        return pulled[::-1]
 
 
 def make_network(
@@ -185,8 +150,10 @@ def stack(networks: Iterable[Network]) -> Network:
             "stack needs one or more single networks with the same sizes, masses, activation "
             "and device. Train the others separately."
         )
-    stacked = {name: torch.stack([getattr(run, name) for run in runs]) for name in _PER_RUN}
-    return replace(runs[0], **stacked)  # type: ignore[arg-type]
+    stacked: dict[str, Any] = {
+        name: torch.stack([getattr(run, name) for run in runs]) for name in _PER_RUN
+    }
+    return replace(runs[0], **stacked)
 
 
 def _equal_masses(runs: list[Network]) -> bool:

@@ -7,21 +7,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy import stats
 
 from nodegen._core.errors import InputError
+from nodegen._core.intervals import mean_with_interval
+from nodegen._core.progress import ProgressCallback, part_of
 from nodegen._core.validation import SEED, Several, Whole
+from nodegen.meanfield._engine.solver import evaluations_until
 from nodegen.meanfield.activations import activation_named
-from nodegen.meanfield.data import DIMENSION, MOST_ROWS, POINTS, finite_array, sphere, unit_rows
+from nodegen.meanfield.data import (
+    DIMENSION,
+    MOST_TRAINING_ROWS,
+    POINTS,
+    finite_array,
+    sphere,
+    unit_rows,
+)
 from nodegen.meanfield.kernel import TIME, lazy_prediction
 from nodegen.meanfield.network import stack
-from nodegen.meanfield.progress import Report, evaluations_until, part_of
-from nodegen.meanfield.starts import COUNT, draw_network
+from nodegen.meanfield.starts import NETWORK_SIZE, draw_network
 from nodegen.meanfield.training import train
 
 TEACHER_BIASES = (1.0, -1.0, 0.0)
 #: The risk only counts signs, so a loose solve is enough.
-TOLERANCE = 1e-3
+LOOSE_TOLERANCE = 1e-3
 #: The most entries in the activations, the solver's states or the inputs of the runs in one stack.
 STACK_ENTRIES = 2**24
 SOLVER_COPIES = 20
@@ -58,7 +66,7 @@ def risk_sweep(
     test_rows: int = 4000,
     seed: int = 0,
     device: str = "auto",
-    progress: Report | None = None,
+    progress: ProgressCallback | None = None,
 ) -> pd.DataFrame:
     """Train on uniform inputs with the ``teacher``'s labels, at beta = sqrt(n), until ``time``.
 
@@ -70,17 +78,17 @@ def risk_sweep(
         One row for each size and repeat: ``n``, ``repeat``, ``test_rows``, ``train_loss``, the
         network's 0-1 test ``risk``, and the ``lazy_risk`` of ``lazy_prediction`` on the same data.
     """
-    sizes = Several(Whole(2, MOST_ROWS)).checked("sizes", sizes)
+    sizes = Several(Whole(2, MOST_TRAINING_ROWS)).checked("sizes", sizes)
     repeats, seed = Whole(1, 1000).checked("repeats", repeats), SEED.checked("seed", seed)
     test_rows = POINTS.checked("test_rows", test_rows)
     seeds = [(seed + repeat) % 2**32 for repeat in range(repeats)]
     shape: dict[str, Any] = {"depth": depth, "width": width, "heads": heads, "device": device}
     d, time = DIMENSION.checked("d", d), TIME.checked("time", time)
-    particles = COUNT.checked("depth", depth) * COUNT.checked("width", width)
-    particles += COUNT.checked("heads", heads)
+    particles = NETWORK_SIZE.checked("depth", depth) * NETWORK_SIZE.checked("width", width)
+    particles += NETWORK_SIZE.checked("heads", heads)
     # In passes of one row through the network. The stiffness is about n, and a test row needs
     # only the forward third of a pass.
-    training_cost = {n: round(n * evaluations_until(time, n, TOLERANCE)) for n in sizes}
+    training_cost = {n: round(n * evaluations_until(time, n, LOOSE_TOLERANCE)) for n in sizes}
     cost = {n: training_cost[n] + math.ceil(test_rows / 3) for n in sizes}
     records, done, total = [], 0, repeats * sum(cost.values())
     for n in sizes:
@@ -93,8 +101,8 @@ def risk_sweep(
             truth, y = np.split(teacher(points, activation), [test_rows], axis=1)
             starts = (draw_network(d, **shape, activation=activation, seed=seeds[k]) for k in group)
             runs = stack(starts).with_scales(alpha=alpha, beta=math.sqrt(n))
-            report = part_of(progress, done, training_cost[n] * len(group), total)
-            training = train(runs, x, y, time, tolerance=TOLERANCE, progress=report)
+            report = part_of(progress, done / total, (done + training_cost[n] * len(group)) / total)
+            training = train(runs, x, y, time, tolerance=LOOSE_TOLERANCE, progress=report)
             lazy = [lazy_prediction(*run, time, activation) for run in zip(x, y, test, strict=True)]
             columns = {
                 "n": n,
@@ -121,6 +129,4 @@ def risk_slope(trials: pd.DataFrame, column: str = "risk") -> tuple[float, float
     risks = floored.pivot(index="n", columns="repeat", values="value")
     if min(risks.shape) < 2:
         raise InputError("A slope with an interval needs at least 2 sizes and 2 repeats.")
-    slopes = np.polyfit(np.log(risks.index), np.log(risks), 1)[0]
-    mean, half = slopes.mean(), stats.t.ppf(0.975, len(slopes) - 1) * stats.sem(slopes)
-    return float(mean), float(mean - half), float(mean + half)
+    return mean_with_interval(np.polyfit(np.log(risks.index), np.log(risks), 1)[0])

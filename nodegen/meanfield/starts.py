@@ -10,7 +10,7 @@ from nodegen._core.validation import SEED, Flag, Number, Whole
 from nodegen.meanfield.data import DIMENSION
 from nodegen.meanfield.network import Network, make_network
 
-COUNT = Whole(1, 10**7)
+NETWORK_SIZE = Whole(1, 10**7)
 MOST_PARAMETERS = 5 * 10**7
 #: The Gaussian mass outside this ball is a few millionths.
 GRID_RADIUS = 5.5
@@ -53,8 +53,8 @@ def draw_network(
             beta / sqrt(K).
         device: ``auto``, ``cpu`` or ``cuda``.
     """
-    d, depth = DIMENSION.checked("d", d), COUNT.checked("depth", depth)
-    width, heads = COUNT.checked("width", width), COUNT.checked("heads", heads)
+    d, depth = DIMENSION.checked("d", d), NETWORK_SIZE.checked("depth", depth)
+    width, heads = NETWORK_SIZE.checked("width", width), NETWORK_SIZE.checked("heads", heads)
     if Flag().checked("paired", paired) and (width % 2 or heads % 2):
         raise InputError(f"Pairs need an even width and heads, but these are {width} and {heads}.")
     _require_room(d, depth * width, heads)
@@ -94,7 +94,7 @@ def quadrature_network(
     is ±1. That is exact for whatever is quadratic in them, as the start and the limit of large
     beta are. The other arguments are those of ``draw_network``.
     """
-    d, depth = Whole(2, 3).checked("d", d), COUNT.checked("depth", depth)
+    d, depth = Whole(2, 3).checked("d", d), NETWORK_SIZE.checked("depth", depth)
     reach = int(GRID_RADIUS / Number(0.25, 2).checked("spacing", spacing))
     grid = spacing * (np.indices([2 * reach + 1] * (d + 1)).reshape(d + 1, -1).T - reach)
     points = grid[np.linalg.norm(grid, axis=1) <= GRID_RADIUS]

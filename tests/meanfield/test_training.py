@@ -10,7 +10,7 @@ from pytest import approx
 
 from nodegen import meanfield as mf
 from nodegen.meanfield import training
-from nodegen.meanfield.flow import Flow
+from nodegen.meanfield._engine.flow import Flow
 
 X, Y = mf.circle(4), [1, -1, 0.5, 0]
 START = mf.draw_network(2, depth=3, width=4, heads=8, alpha=2, paired=False, device="cpu")

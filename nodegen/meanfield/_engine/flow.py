@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from nodegen.meanfield import chebyshev
+from nodegen.meanfield._engine import chebyshev, passes
 from nodegen.meanfield.data import distinct_rows, labels_for
 from nodegen.meanfield.network import Network
 
@@ -34,7 +34,7 @@ class Flow:
 
     def __init__(self, start: Network, x: Any, y: Any) -> None:
         rows = distinct_rows(x, stacked=True)
-        self.start, self.x = start, start._inputs(rows)
+        self.start, self.x = start, passes.placed(start, rows)
         self.y = self.x.new_tensor(labels_for(rows, y))
         # Each part of the state, with its mass in the mean over particles and blocks.
         self.parts = [
@@ -69,11 +69,11 @@ class Flow:
         rate = torch.zeros_like(state)
         encoder_rate, head_rate = self.split(rate)
         loss, trace = torch.zeros_like(network.beta), torch.zeros_like(network.beta)
-        for rows in network._blocks(self.x):
-            layers = network._forward(self.x[..., rows, :])
-            residual = network._output(layers[-1]) - self.y[..., rows]
+        for rows in passes.row_slices(network, self.x):
+            layers = passes.forward(network, self.x[..., rows, :])
+            residual = passes.output(network, layers[-1]) - self.y[..., rows]
             loss += residual.square().sum(-1) / (2 * self.y.shape[-1])
-            *blocks, top = network._backward(layers)
+            *blocks, top = passes.backward(network, layers)
             push = -residual[..., None] / beta
             encoder_rate += alpha * torch.stack([block.gradient(push) for block in blocks], dim=-3)
             head_rate += top.gradient(push)
@@ -105,10 +105,3 @@ class Flow:
             (moved[..., :-1] * (origin + moved[..., :-1] / 2)).sum(-1) - moved[..., -1]
             for (origin, _), moved in zip(self.parts, self.split(state), strict=True)
         ]
-
-
-def velocity(network: Network, x: Any, y: Any) -> tuple[Tensor, Tensor]:
-    """d theta / dT and d omega / dT, shaped like ``network.encoder`` and ``network.head``."""
-    flow = Flow(network, x, y)
-    encoder, head = flow.split(flow.at(torch.zeros_like(flow.metric)).rate)
-    return encoder[..., :-1], head[..., :-1]
