@@ -6,7 +6,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -30,9 +30,7 @@ def say(markdown: str, **record: Any) -> None:
 def _cell(value: Any, digits: int) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
-    if isinstance(value, Real):
-        return number(value, digits)  # type: ignore[arg-type]
-    return str(value)
+    return number(cast(float, value), digits) if isinstance(value, Real) else str(value)
 
 
 def _is_number(value: Any) -> bool:

@@ -4,17 +4,18 @@ Each block has weights of its own. A block is a few tiny products, so the gradie
 in NumPy: at hundreds of blocks, automatic differentiation would spend its time on bookkeeping.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import expm
 
 from nodegen._core.errors import InputError
+from nodegen._core.progress import ProgressCallback, silent
 from nodegen._core.validation import SEED, Number, Whole
 
 #: The loss is the distance to the outcome, cut off here.
-LOSS_CAP = 2.0
+DISTANCE_CAP = 2.0
 TEST_ROWS = 4000
 #: The step size, in units of one over the largest curvature of the squared error at the start.
 STEP = 0.5
@@ -80,7 +81,7 @@ def descend(inputs: np.ndarray, outcomes: np.ndarray, blocks: int) -> Iterator[n
 
 def _risk(weights: np.ndarray, inputs: np.ndarray, outcomes: np.ndarray) -> float:
     distances = np.linalg.norm(predict(weights, inputs) - outcomes, axis=1)
-    return float(np.minimum(distances, LOSS_CAP).mean())
+    return float(np.minimum(distances, DISTANCE_CAP).mean())
 
 
 def _norms(weights: np.ndarray) -> dict[str, float]:
@@ -101,7 +102,7 @@ def resnet_trials(
     epochs: int,
     trials: int,
     seed: int,
-    progress: Callable[[float], None] | None = None,
+    progress: ProgressCallback | None = None,
 ) -> pd.DataFrame:
     """Train a ResNet for each size and trial. Within a trial, equal widths see the same rows.
 
@@ -135,7 +136,7 @@ def resnet_trials(
     epoch_cost = {(h, d): 2 * h * (rows * d + BLOCK_OVERHEAD) for h, d in sizes}
     risk_cost = {(h, d): h * (rows + TEST_ROWS) * d for h, d in sizes}
     total = trials * sum(epochs * epoch_cost[size] + risk_cost[size] for size in sizes)
-    records, done, report = [], 0, progress or (lambda share: None)
+    records, done, report = [], 0, progress or silent
     for trial in range(trials):
         for blocks, dimension in sizes:
             rng = np.random.default_rng(seed + trial)

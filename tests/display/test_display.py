@@ -120,7 +120,7 @@ def test_a_download_holds_the_csv(shown):
 
 def test_a_chapter_checks_and_lists_its_parameters(shown, monkeypatch):
     declared = chapters.Settings({"rows": Whole(1, 9), "scheduler": Text()}, paper={"rows": 9})
-    monkeypatch.setattr(chapters, "of_chapter", lambda name: declared)
+    monkeypatch.setitem(chapters.SETTINGS, "demo", declared)
     namespace = {"rows": 3.0, "scheduler": "private"}
     display.use_parameters("demo", namespace)
     assert repr(namespace["rows"]) == "3"
