@@ -42,9 +42,11 @@ def sweep(case: Case, **options: Any) -> Any:
 
 def time_nodegen(fields: list[Any]) -> tuple[float, float]:
     """Seconds without imports, and the largest solver error."""
-    assert nodegen.experiments
+    case = Case(*fields)
+    # The experiments import torch when one of them is first named.
+    getattr(nodegen.experiments, case.experiment)
     started = time.perf_counter()
-    results = sweep(Case(*fields))
+    results = sweep(case)
     return time.perf_counter() - started, results.solver_error.max()
 
 
