@@ -28,7 +28,7 @@ def _curve(rows: int) -> Call:
 
 def _map(rows: int, **solver: object) -> Call:
     torch.manual_seed(0)
-    field, x = circle.Field(), _rows(rows)[1]
+    field, x = circle.TanhField(), _rows(rows)[1]
 
     def model(start: torch.Tensor) -> torch.Tensor:
         return odeint(field, start, torch.tensor([0.0, 1.0]), **solver)[-1]
@@ -38,7 +38,7 @@ def _map(rows: int, **solver: object) -> Call:
 
 def _lipschitz(width: int) -> Call:
     torch.manual_seed(0)
-    return partial(lipschitz_bound, circle.Field(width), circle.START, (0, circle.HORIZON))
+    return partial(lipschitz_bound, circle.TanhField(width), circle.START, (0, circle.HORIZON))
 
 
 FIXED_STEPS = {"method": "rk4", "options": {"step_size": 0.1}}

@@ -1,4 +1,4 @@
-"""Whatever holds the caller's numbers, as a NumPy array. Nothing here loads torch."""
+"""Whatever holds the caller's numbers, as a checked NumPy array. Nothing here loads torch."""
 
 import reprlib
 from collections.abc import Sequence
@@ -9,7 +9,10 @@ import pandas as pd
 
 from nodegen._core.errors import InputError
 
-MOST_VALUES = 100_000_000
+#: The most numbers in one array, the most rows, and the most coordinates in one outcome.
+LARGEST_ARRAY = 100_000_000
+MOST_OBSERVATIONS = 10_000_000
+MOST_COORDINATES = 1_000
 
 
 def _masked(values: Any) -> bool:
@@ -17,7 +20,7 @@ def _masked(values: Any) -> bool:
     return isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)
 
 
-def plain(values: Any) -> Any:
+def unwrapped(values: Any) -> Any:
     """Tensors as arrays and masked entries as NaN, also inside lists."""
     if hasattr(values, "detach"):
         tensor = values.detach().cpu().resolve_conj().resolve_neg()
@@ -26,16 +29,16 @@ def plain(values: Any) -> Any:
     if _masked(values):
         return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
     if isinstance(values, list | tuple) and values and not np.isscalar(values[0]):
-        return [plain(value) for value in values]
+        return [unwrapped(value) for value in values]
     return values
 
 
 def numbers(name: str, values: Any, *, finite: bool = True) -> np.ndarray:
     """``values`` in double precision. With ``finite``, none may be missing or infinite."""
     try:
-        given = np.asarray(plain(values))
-        if given.size > MOST_VALUES:
-            raise InputError(f"{name} has over {MOST_VALUES:,} values. Use a random subset.")
+        given = np.asarray(unwrapped(values))
+        if given.size > LARGEST_ARRAY:
+            raise InputError(f"{name} has over {LARGEST_ARRAY:,} values. Use a random subset.")
         if given.dtype.kind not in "biufO":
             raise TypeError
         if given.dtype.kind == "O":
@@ -52,6 +55,37 @@ def numbers(name: str, values: Any, *, finite: bool = True) -> np.ndarray:
         kind = "a masked value" if _masked(values) else "NaN or infinity"
         where = f", first at index {np.argwhere(~good)[0, 0]:,}" if array.ndim else ""
         raise InputError(f"{name} holds {kind}{where}. Drop or repair such values.")
+    return array
+
+
+def as_rows(name: str, values: Any, *, finite: bool = True) -> np.ndarray:
+    """``values`` with one row for each observation, and at least two axes."""
+    array = np.atleast_1d(numbers(name, values, finite=finite))
+    if not array.size:
+        raise InputError(f"{name} is empty. Give at least one row.")
+    if len(array) > MOST_OBSERVATIONS:
+        raise InputError(f"{name} has over {MOST_OBSERVATIONS:,} rows. Use a random subset.")
+    return array[:, None] if array.ndim == 1 else array
+
+
+def as_column(name: str, values: Any) -> np.ndarray:
+    """``values`` as one number for each row."""
+    array = as_rows(name, values)
+    if array.size > len(array):
+        raise InputError(f"{name} must hold one number for each row, but has shape {array.shape}.")
+    return array.ravel()
+
+
+def as_outcomes(name: str, values: Any, rows: int) -> np.ndarray:
+    """``values`` as ``rows`` rows, each in its own shape."""
+    array = as_rows(name, values)
+    if len(array) != rows:
+        raise InputError(
+            f"{name} must have {rows:,} rows, one for each time or input, "
+            f"but has shape {array.shape}."
+        )
+    if array[0].size > MOST_COORDINATES:
+        raise InputError(f"{name} has over {MOST_COORDINATES:,} columns. Certify fewer at a time.")
     return array
 
 

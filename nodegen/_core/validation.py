@@ -45,7 +45,7 @@ class Rule:
         return "any value"
 
 
-def _span(low: float, high: float) -> str:
+def _range_in_words(low: float, high: float) -> str:
     if high < math.inf:
         return f" from {low:,} to {high:,}"
     return f" of at least {low:,}" if low > -math.inf else ""
@@ -65,7 +65,7 @@ class Whole(Rule):
         return None
 
     def __str__(self) -> str:
-        return f"a whole number{_span(self.low, self.high)}"
+        return f"a whole number{_range_in_words(self.low, self.high)}"
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Number(Rule):
     def __str__(self) -> str:
         if not self.strict:
             endless = self.finite and -math.inf < self.low < self.high == math.inf
-            return f"a {'finite ' * endless}number{_span(self.low, self.high)}"
+            return f"a {'finite ' * endless}number{_range_in_words(self.low, self.high)}"
         if self.high < math.inf:
             return f"a number strictly between {self.low} and {self.high}"
         return f"a finite number above {self.low}"
@@ -188,6 +188,7 @@ DELTA = Number(0, 1, strict=True)
 #: Squared distances of this size still fit in double precision.
 LOSS_CAP = Number(1e-100, 1e100)
 
+#: The keywords of the closed forms in ``nodegen.bounds``. A name means the same in all of them.
 RULES: dict[str, Rule] = {
     **dict.fromkeys(
         (
@@ -214,7 +215,7 @@ RULES: dict[str, Rule] = {
 }
 
 
-def plain(rule: Rule, name: str, value: Any) -> Any:
+def checked_constant(rule: Rule, name: str, value: Any) -> Any:
     """``value`` as a plain value that follows ``rule``. A gradient is refused, not dropped."""
     if getattr(value, "requires_grad", False):
         raise InputError(
@@ -225,7 +226,7 @@ def plain(rule: Rule, name: str, value: Any) -> Any:
     return rule.checked(name, value)
 
 
-def checked(formula: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def checks_keywords(formula: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Hold each keyword argument of ``formula`` to the rule of its name, as a plain value."""
     optional = {name for name, value in (formula.__kwdefaults__ or {}).items() if value is None}
 
@@ -233,7 +234,7 @@ def checked(formula: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     def guarded(*positional: Arguments.args, **named: Arguments.kwargs) -> Result:
         for name, value in named.items():
             if name in RULES and not (value is None and name in optional):
-                named[name] = plain(RULES[name], name, value)
+                named[name] = checked_constant(RULES[name], name, value)
         return formula(*positional, **named)
 
     return guarded

@@ -21,14 +21,12 @@ from nodegen.bounds.grid import GRID, round_up
 from nodegen.bounds.maps import map_sensitivity, map_slack
 from nodegen.bounds.printed import (
     printed_cover_bits,
-    printed_rademacher,
-    printed_slack,
-    printed_solution_bound,
-)
-from nodegen.bounds.quoted import (
     printed_margin_slack,
     printed_marion_ode_slack,
     printed_marion_resnet_slack,
+    printed_rademacher,
+    printed_slack,
+    printed_solution_bound,
 )
 from nodegen.bounds.rows import rows_needed
 from nodegen.bounds.solutions import (

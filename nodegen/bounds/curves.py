@@ -8,8 +8,8 @@ the prediction.
 
 import math
 
-from nodegen._core.validation import COUNT, checked, plain
-from nodegen.bounds.arithmetic import product
+from nodegen._core.validation import COUNT, checked_constant, checks_keywords
+from nodegen.bounds._arithmetic import product
 
 #: G of the speed bound, by the anchor time and the law of the times.
 SPEED_FACTORS = {
@@ -22,7 +22,7 @@ SPEED_FACTORS = {
 LARGE_DIMENSION = 10_000
 
 
-@checked
+@checks_keywords
 def confidence_term(*, rows: int, loss_cap: float, delta: float = 0.05, classes: int = 1) -> float:
     """``M sqrt(log(J / delta) / (2 n))``, the price of holding with probability ``1 - delta``."""
     return loss_cap * math.sqrt((math.log(classes) - math.log(delta)) / (2 * rows))
@@ -30,13 +30,13 @@ def confidence_term(*, rows: int, loss_cap: float, delta: float = 0.05, classes:
 
 def kappa(dimension: int) -> float:
     """The constant in ``|v| = kappa E|<u, v>|``, for u uniform on the unit sphere."""
-    d = plain(COUNT, "dimension", dimension)
+    d = checked_constant(COUNT, "dimension", dimension)
     if d > LARGE_DIMENSION:
         return math.sqrt(math.pi * d / 2) * (1 - 1 / (4 * d) + 1 / (32 * d**2))
     return math.sqrt(math.pi) * math.exp(math.lgamma((d + 1) / 2) - math.lgamma(d / 2))
 
 
-@checked
+@checks_keywords
 def variation_cover_bits(
     *, horizon: float, solution: float, radius: float, monotone: bool = False
 ) -> float:
@@ -48,13 +48,13 @@ def variation_cover_bits(
     return product(2 if monotone else 8, horizon, solution) / radius
 
 
-@checked
+@checks_keywords
 def speed_cover_bits(*, initial_norm: float, speed: float, horizon: float, radius: float) -> float:
     """log2 of a covering number of scalar Lipschitz curves, in the sup norm and every L2(P_n)."""
     return 2 * (initial_norm + product(speed, horizon)) / radius
 
 
-@checked
+@checks_keywords
 def dudley_complexity(
     *, rows: int, dimension: int, initial_norm: float, speed: float, horizon: float, size: float
 ) -> float:
@@ -71,7 +71,7 @@ def dudley_complexity(
     return product(root, 24 * math.sqrt(size) - 36 * root / math.sqrt(dimension))
 
 
-@checked
+@checks_keywords
 def dudley_slack(
     *,
     rows: int,
@@ -98,7 +98,7 @@ def dudley_slack(
     return product(2 * math.sqrt(2), loss_lipschitz, complexity) + confidence
 
 
-@checked
+@checks_keywords
 def arc_slack(
     *,
     rows: int,
@@ -114,7 +114,7 @@ def arc_slack(
     return product(2 * kappa(dimension) * math.sqrt(2 / rows), loss_lipschitz, arc) + confidence
 
 
-@checked
+@checks_keywords
 def speed_slack(
     *,
     rows: int,

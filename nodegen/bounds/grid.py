@@ -6,12 +6,12 @@ grid, and pass ``classes=len(GRID) ** k`` to the slack if k norms were rounded.
 
 import math
 
-from nodegen._core.validation import SIZE, plain
+from nodegen._core.validation import SIZE, checked_constant
 
 GRID = tuple(0.01 * 1.1**step for step in range(128))
 
 
 def round_up(norm: float) -> float:
     """The first limit on the grid that is at least ``norm``, or infinity if there is none."""
-    norm = plain(SIZE, "norm", norm)
+    norm = checked_constant(SIZE, "norm", norm)
     return next((limit for limit in GRID if limit >= norm), math.inf)

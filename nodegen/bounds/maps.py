@@ -6,12 +6,12 @@ measured in units of those limits, so that the class is a unit ball.
 
 import math
 
-from nodegen._core.validation import COUNT, checked
-from nodegen.bounds.arithmetic import grown, product
+from nodegen._core.validation import COUNT, checks_keywords
+from nodegen.bounds._arithmetic import grown, product
 from nodegen.bounds.solutions import growth
 
 
-@checked
+@checks_keywords
 def map_sensitivity(
     *,
     initial_norm: float,
@@ -38,7 +38,7 @@ def map_sensitivity(
     return product(gain, through_input + through_field + reach.arc) + (output_bias_norm or 0.0)
 
 
-@checked
+@checks_keywords
 def map_slack(
     *,
     rows: int,

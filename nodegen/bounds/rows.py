@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from nodegen._core.validation import COUNT, POSITIVE, plain
+from nodegen._core.validation import COUNT, POSITIVE, checked_constant
 
 
 def rows_needed(slack: Callable[..., float], *, target: float, fewest: int = 1) -> float:
@@ -14,8 +14,8 @@ def rows_needed(slack: Callable[..., float], *, target: float, fewest: int = 1) 
         target: The slack to beat. A slack of ``loss_cap`` or more is vacuous.
         fewest: Where the search starts. From here on, the slack must fall as the rows grow.
     """
-    target = plain(POSITIVE, "target", target)
-    too_few, enough = plain(COUNT, "fewest", fewest) - 1, int(COUNT.high)
+    target = checked_constant(POSITIVE, "target", target)
+    too_few, enough = checked_constant(COUNT, "fewest", fewest) - 1, int(COUNT.high)
     if slack(rows=enough) >= target:
         return math.inf
     # Halving the logarithm of the range finds a count of any size in about fifty steps.

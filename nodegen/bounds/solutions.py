@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from nodegen._core.errors import InputError
-from nodegen._core.validation import POSITIVE, SIZE, checked, plain
-from nodegen.bounds.arithmetic import exp, geometric_sum, grown, log, mean_exp, power, product
+from nodegen._core.validation import POSITIVE, SIZE, checked_constant, checks_keywords
+from nodegen.bounds._arithmetic import exp, geometric_sum, grown, log, mean_exp, power, product
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,16 @@ def field_constants(
         activation_lipschitz: The Lipschitz constant of the activation.
         linear_last: Whether the last layer has no activation.
     """
-    weights = [plain(SIZE, "a weight norm", norm) for norm in weight_norms]
-    biases = [plain(SIZE, "a bias norm", norm) for norm in bias_norms]
+    weights = [checked_constant(SIZE, "a weight norm", norm) for norm in weight_norms]
+    biases = [checked_constant(SIZE, "a bias norm", norm) for norm in bias_norms]
     if not weights or len(weights) != len(biases):
         raise InputError(
             "Give one weight norm and one bias norm for each layer: "
             f"there are {len(weights)} and {len(biases)}."
         )
-    slopes = [plain(POSITIVE, "activation_lipschitz", activation_lipschitz)] * len(weights)
+    slopes = [checked_constant(POSITIVE, "activation_lipschitz", activation_lipschitz)] * len(
+        weights
+    )
     if linear_last:
         slopes[-1] = 1.0
     lipschitz, offset = 1.0, 0.0
@@ -66,7 +68,7 @@ def field_constants(
     return FieldConstants(lipschitz, offset)
 
 
-@checked
+@checks_keywords
 def shared_constants(
     *, layers: int, weight_norm: float, bias_norm: float, activation_lipschitz: float = 1.0
 ) -> FieldConstants:
@@ -76,7 +78,7 @@ def shared_constants(
     return FieldConstants(power(gain, layers), offset)
 
 
-@checked
+@checks_keywords
 def growth(*, initial_norm: float, horizon: float, lipschitz: float, offset: float) -> Growth:
     """Bounds on the solutions of any field with ``|f(z, t)| <= lipschitz * |z| + offset``."""
     exponent, pushed = product(horizon, lipschitz), product(horizon, offset)
@@ -91,7 +93,7 @@ def _norm_over_horizon(start: float, rate: float, horizon: float) -> float:
     return start + product(rate, horizon)
 
 
-@checked
+@checks_keywords
 def log_solution_bound(
     *,
     initial_norm: float,
@@ -114,7 +116,7 @@ def log_solution_bound(
     return log(size) + (product(horizon, field.lipschitz) if size else 0.0)
 
 
-@checked
+@checks_keywords
 def solution_bound(
     *,
     initial_norm: float,
@@ -156,7 +158,7 @@ def solution_bound(
     )
 
 
-@checked
+@checks_keywords
 def resnet_arc(
     *, initial_norm: float, horizon: float, lipschitz: float, offset: float, blocks: int
 ) -> float:

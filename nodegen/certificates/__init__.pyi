@@ -9,5 +9,5 @@ from .maps import certify_map as certify_map
 from .polygons import Polygon as Polygon
 from .results import Bound as Bound
 from .results import Certificate as Certificate
-from .training_bounds import Ladder as Ladder
+from .training_bounds import TrainingBounds as TrainingBounds
 from .trajectories import certify_trajectories as certify_trajectories

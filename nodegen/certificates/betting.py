@@ -11,9 +11,11 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, rel_entr
 
+from nodegen._core.arrays import (
+    as_column,
+)
 from nodegen._core.errors import InputError
 from nodegen._core.validation import DELTA, LOSS_CAP
-from nodegen.certificates import inputs
 
 #: The range searched for the best stake, as log odds.
 LOG_ODDS = (-15, 30)
@@ -23,7 +25,7 @@ ROUNDING = 1 + 1e-6
 
 def _in_caps(losses: Any, cap: float) -> np.ndarray:
     """The losses as shares of the cap."""
-    values = inputs.column("losses", losses.compressed() if np.ma.is_masked(losses) else losses)
+    values = as_column("losses", losses.compressed() if np.ma.is_masked(losses) else losses)
     if values.min() < 0 or values.max() > cap * ROUNDING:
         raise InputError(
             f"losses must lie between 0 and cap = {cap:g}, but run from {values.min():g} to "

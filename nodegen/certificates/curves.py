@@ -8,23 +8,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodegen._core.arrays import plain, squeezed
+from nodegen._core.arrays import (
+    MOST_COORDINATES,
+    MOST_OBSERVATIONS,
+    as_outcomes,
+    squeezed,
+    unwrapped,
+)
 from nodegen._core.errors import InputError
 from nodegen._core.validation import DELTA, LOSS_CAP, SEED
-from nodegen.certificates import inputs, repeats
+from nodegen.certificates import _inputs, _repeats
 from nodegen.certificates._models.door import SAME, Model, agree, copies, outputs, steady_outputs
 from nodegen.certificates._models.fields import Start, initial_state, take_in_field
 from nodegen.certificates._models.running import preserved
 from nodegen.certificates._solving import readouts
-from nodegen.certificates._solving.checked import Problem, Solution, solve
+from nodegen.certificates._solving.accurate import Problem, Solution, solve
 from nodegen.certificates._solving.own_solver import Solver, solve_as_given
-from nodegen.certificates.losses import constant_risk, lengths
+from nodegen.certificates.losses import Errors, constant_risk, lengths
 from nodegen.certificates.polygons import Polygon
-from nodegen.certificates.results import HELD_OUT, INDEPENDENT, Bound, Certificate, held_out_bounds
-from nodegen.certificates.training_bounds import Ladder
+from nodegen.certificates.results import (
+    HELD_OUT,
+    INDEPENDENT,
+    Bound,
+    Certificate,
+    certificate_from,
+    held_out_bounds,
+)
+from nodegen.certificates.training_bounds import TrainingBounds
 
 #: With held-out rows, their bound's share of delta. The training rows' bounds get the rest.
-HELD_OUT_SHARE = 0.9
+HELD_OUT_DELTA_SHARE = 0.9
 NO_SOLUTION_BOUND = "The paper's V is not computed for a tuple state or a readout function."
 FIXED = (
     "The span, the loss cap, delta, the seed and any scaling of y were chosen without the rows "
@@ -36,7 +49,7 @@ STATES_COMPARED = 24
 
 
 @dataclass(frozen=True)
-class Rows:
+class Observations:
     """Rows' times, their places in the span from 0 to 1, and their values, flat."""
 
     t: np.ndarray
@@ -54,36 +67,36 @@ class CurvePredictor:
     span: tuple[float, float]
 
     def __call__(self, t: Any) -> np.ndarray:
-        return self.curve(inputs.shares_of_span("t", t, self.span))
+        return self.curve(_inputs.shares_of_span("t", t, self.span))
 
 
-def _rows(prefix: str, t: Any, y: Any, span: tuple[float, float]) -> Rows:
-    if inputs.holds_series(t) and length_hint(plain(t)[0]) > 1:
+def _observations(prefix: str, t: Any, y: Any, span: tuple[float, float]) -> Observations:
+    if _inputs.holds_series(t) and length_hint(unwrapped(t)[0]) > 1:
         raise InputError(f"{prefix}t must hold one time for each row, but holds series. {MANY}")
-    times = inputs.times(f"{prefix}t", t)
-    values = inputs.shaped_outcomes(f"{prefix}y", y, len(times))
-    repeats.check_not_pasted(f"{prefix}rows" if prefix else "The training rows", times, values)
-    places = inputs.shares_of_span(f"{prefix}t", t, span)
-    return Rows(times, places, values.reshape(len(times), -1), values.shape[1:])
+    times = _inputs.times(f"{prefix}t", t)
+    values = as_outcomes(f"{prefix}y", y, len(times))
+    _repeats.check_not_pasted(f"{prefix}rows" if prefix else "The training rows", times, values)
+    places = _inputs.shares_of_span(f"{prefix}t", t, span)
+    return Observations(times, places, values.reshape(len(times), -1), values.shape[1:])
 
 
-def _check_fresh(held_out: Rows, training: Rows) -> None:
+def _check_fresh(held_out: Observations, training: Observations) -> None:
     if squeezed(held_out.shape) != squeezed(training.shape):
         raise InputError(
             f"held_out's y must have rows of shape {training.shape}, like y, "
             f"but has {held_out.shape}."
         )
-    repeats.check_fresh((training.t, training.y), (held_out.t, held_out.y))
+    _repeats.check_fresh((training.t, training.y), (held_out.t, held_out.y))
 
 
 def _one_start(z0: Any, readout: Any) -> Start:
-    start = initial_state(z0, inputs.MOST_ROWS)
+    start = initial_state(z0, MOST_OBSERVATIONS)
     if readout is None and any(len(shape) > 1 < shape[0] for shape in start.shapes):
         raise InputError(
             f"z0 has shape {start.shape}, which is a batch of starts, but a curve has one. {MANY} "
             "If this is one state, give it a first axis of length 1."
         )
-    return initial_state(z0, inputs.MOST_COLUMNS)
+    return initial_state(z0, MOST_COORDINATES)
 
 
 def _solved(
@@ -156,15 +169,17 @@ def certify_curve(
             fails or is random, or the solution blows up, needs too much work or does not repeat.
     """
     cap, delta = LOSS_CAP.checked("loss_cap", loss_cap), DELTA.checked("delta", delta)
-    seed, span = SEED.checked("seed", seed), inputs.time_span(span)
+    seed, span = SEED.checked("seed", seed), _inputs.time_span(span)
+    if span[0] == span[1]:
+        raise InputError(f"A curve's span must be two different times (t0, t1), but is {span}.")
     solver, start = Solver.checked(method, options, rtol, atol), _one_start(z0, readout)
-    training = None if t is None and y is None else _rows("", t, y, span)
+    training = None if t is None and y is None else _observations("", t, y, span)
     fresh = None
     if held_out is not None:
-        times, values = inputs.pair("held_out", held_out, "(t, y)")
+        times, values = _inputs.pair("held_out", held_out, "(t, y)")
         if isinstance(y, pd.DataFrame) and set(y) == set(getattr(values, "columns", ())):
-            values = inputs.by_name(values, y.columns)
-        fresh = _rows("held_out's ", times, values, span)
+            values = _inputs.by_name(values, y.columns)
+        fresh = _observations("held_out's ", times, values, span)
     if training and fresh:
         _check_fresh(fresh, training)
     if not (judged := fresh or training):
@@ -183,29 +198,27 @@ def certify_curve(
     original = take_in_field(field, z0, start, span)
     solution, twin = _solved(original, start, span, how, double=not solver.chosen)
     curve = solution.curve
-    errors = lengths(judged.y - curve(judged.places))
-    losses = np.minimum(errors, cap)
+    errors = Errors(lengths(judged.y - curve(judged.places)), cap)
 
     tried, unspent = [], delta
     if training:
-        share = delta * (1 - HELD_OUT_SHARE) if fresh else delta
+        share = delta * (1 - HELD_OUT_DELTA_SHARE) if fresh else delta
         unspent -= share
-        ladder = Ladder(curve, training.places, training.y, cap)
+        from_training = TrainingBounds(curve, training.places, training.y, cap)
         if start.is_tuple or callable(readout):
             tried.append(Bound("printed", None, 0.0, note=NO_SOLUTION_BOUND))
         else:
-            tried.append(ladder.printed(twin, start.state(twin, start.values), span, delta))
-        tried += ladder.proved(share, seed)
+            tried.append(from_training.printed(twin, start.state(twin, start.values), span, delta))
+        tried += from_training.proved(share, seed)
     if fresh:
-        tried += held_out_bounds(losses, cap, unspent)
-    return Certificate(
-        bounds=tuple(tried),
-        loss_cap=cap,
+        tried += held_out_bounds(errors.losses, cap, unspent)
+    return certificate_from(
+        errors,
+        tried,
         delta=delta,
-        empirical_risk=float(losses.mean()),
         baseline_risk=constant_risk(judged.y, cap),
         training_rows=len(training.y) if training else 0,
-        held_out_rows=len(losses) if fresh else 0,
+        held_out_rows=len(fresh.y) if fresh else 0,
         predictor=(
             f"the polygon through {len(curve.nodes):,} states of the ODE, with the field in "
             f"evaluation mode and in {twin.precision}, from z0 at t = {span[0]:.15g} to "
@@ -213,6 +226,4 @@ def certify_curve(
         ),
         assumptions=(INDEPENDENT, FIXED, HELD_OUT) if fresh else (INDEPENDENT, FIXED),
         predict=CurvePredictor(curve, span),
-        capped_rows=int((errors > cap).sum()),
-        uncapped_error=float(errors.mean()),
     )

@@ -1,5 +1,9 @@
 """The capped loss, and the constant predictor that a model should beat."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 #: The search for the best constant uses at most about this many values.
@@ -13,9 +17,29 @@ def lengths(vectors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
 
 
+def capped(errors: np.ndarray, cap: float) -> np.ndarray:
+    """The loss of each error: ``min(error, cap)``. An error that is NaN has the largest loss."""
+    return np.fmin(errors, cap)
+
+
 def capped_losses(y: np.ndarray, predictions: np.ndarray, cap: float) -> np.ndarray:
     """``min(|y - prediction|, cap)`` for each row of the n by d array ``y``."""
-    return np.minimum(lengths(y - predictions), cap)
+    return capped(lengths(y - predictions), cap)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Each row's ``|y - prediction|``, and how those become the losses that a bound counts."""
+
+    distances: np.ndarray
+    cap: float
+    #: Turns one value for each row into one for each unit, such as a subject or a trajectory.
+    per_unit: Callable[[np.ndarray], np.ndarray] = np.asarray
+
+    @cached_property
+    def losses(self) -> np.ndarray:
+        # A mean of losses at the cap can round to just above it.
+        return capped(self.per_unit(capped(self.distances, self.cap)), self.cap)
 
 
 def _descend(y: np.ndarray, centre: np.ndarray, cap: float) -> np.ndarray:

@@ -3,15 +3,23 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from nodegen._core.arrays import (
+    as_outcomes,
+    as_rows,
+)
 from nodegen._core.validation import DELTA, LOSS_CAP
-from nodegen.certificates import inputs, repeats
+from nodegen.certificates import _inputs, _repeats
 from nodegen.certificates._models.door import unsteady
 from nodegen.certificates._models.rowwise import rowwise
 from nodegen.certificates._models.running import preserved
-from nodegen.certificates.losses import constant_risk, lengths
-from nodegen.certificates.results import HELD_OUT, INDEPENDENT, Certificate, held_out_bounds
+from nodegen.certificates.losses import Errors, constant_risk, lengths
+from nodegen.certificates.results import (
+    HELD_OUT,
+    INDEPENDENT,
+    Certificate,
+    certificate_from,
+    held_out_bounds,
+)
 
 FIXED = "The loss cap, delta and any scaling of y were chosen without the held-out rows."
 
@@ -42,22 +50,20 @@ def certify_map(
             or needs too much work.
     """
     cap, delta = LOSS_CAP.checked("loss_cap", loss_cap), DELTA.checked("delta", delta)
-    given, values = inputs.pair("held_out", held_out, "(x, y)")
-    x = inputs.table("held_out's x", given, finite=False)
-    shaped = inputs.shaped_outcomes("held_out's y", values, len(x))
+    given, values = _inputs.pair("held_out", held_out, "(x, y)")
+    x = as_rows("held_out's x", given, finite=False)
+    shaped = as_outcomes("held_out's y", values, len(x))
     y = shaped.reshape(len(x), -1)
-    repeats.check_not_pasted("held_out's rows", x, y)
+    _repeats.check_not_pasted("held_out's rows", x, y)
     predictor = rowwise(model, given, x, shaped.shape[1:])
     with preserved(predictor.model.function):
-        errors = lengths(y - predictor.run(x, progress))
+        errors = Errors(lengths(y - predictor.run(x, progress)), cap)
         if not predictor.unchanged():
             raise unsteady("model")
-    losses = np.minimum(errors, cap)
-    return Certificate(
-        bounds=tuple(held_out_bounds(losses, cap, delta)),
-        loss_cap=cap,
+    return certificate_from(
+        errors,
+        held_out_bounds(errors.losses, cap, delta),
         delta=delta,
-        empirical_risk=float(losses.mean()),
         baseline_risk=constant_risk(y, cap),
         training_rows=0,
         held_out_rows=len(y),
@@ -67,6 +73,4 @@ def certify_map(
         ),
         assumptions=(INDEPENDENT, FIXED, HELD_OUT),
         predict=predictor,
-        capped_rows=int((errors > cap).sum()),
-        uncapped_error=float(errors.mean()),
     )

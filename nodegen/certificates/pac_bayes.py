@@ -1,43 +1,46 @@
-"""The description-length bound: a curve pays for the nats that it adds to a pilot curve.
+"""The PAC-Bayes bound, which a certificate lists as "description length".
 
-A random share of the rows fixes the pilot and a family of Gaussian priors around it. The other
-rows judge a blurred copy of the curve, by the PAC-Bayes form of the betting bound. Convexity
-carries the result back to the curve itself. Without noise a blur is dear, and a tube around the
-pilot does better, so both are tried and paid for. The chapter tighter_bounds has the proofs.
+A random share of the rows fixes a pilot curve, and a family of Gaussian priors around it. The
+posterior is the trained curve plus Gaussian noise, which the book calls a blur. It pays its KL
+divergence from a prior, and the other rows, the judges, bound its risk by the PAC-Bayes form of the
+betting bound. Convexity carries the result back to the curve itself. On rows without noise, a tube
+around the pilot does better, so both are tried and paid for. The chapter tighter_bounds has the
+proofs.
 
 Lengths are in caps, and time runs from 0 to 1.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import fft, special
 
+from nodegen._core.shuffle import shuffled_rows
+from nodegen.certificates._pilot import FAR, fit_pilot, in_caps
+from nodegen.certificates._tubes import Tube, enclose
 from nodegen.certificates.betting import best_bet, bound_at_stake
-from nodegen.certificates.losses import lengths
-from nodegen.certificates.pilot import FAR, fit_pilot, in_caps
+from nodegen.certificates.losses import capped, lengths
 from nodegen.certificates.polygons import Polygon
-from nodegen.certificates.splits import shuffled_rows
-from nodegen.certificates.tubes import Tube, enclose
 
 FEWEST_ROWS = 20
-#: The pilot's share of the rows, for a blur and for a tube.
+#: The pilot's share of the rows, for a posterior and for a tube.
 PILOT_SHARE, TUBE_PILOT_SHARE = 0.25, 0.5
 MOST_PILOT_ROWS = 20_000
 #: The nats that it costs to describe the curve in one way rather than the other.
-BLUR_PRICE, TUBE_PRICE = -math.log(0.95), -math.log(0.05)
+POSTERIOR_PRICE, TUBE_PRICE = -math.log(0.95), -math.log(0.05)
 #: The priors live on polygons with this many even cells: sums of cos(pi k u), for k up to it.
 CELLS = 2**14
 NODES = np.linspace(0, 1, CELLS + 1)
 #: The first k of each band of cosines that share one variance, and the number in each.
 BANDS = np.unique(np.r_[0, np.geomspace(1, CELLS, 80)[:-1].round().astype(int)])
 WIDTHS = np.diff(BANDS, append=CELLS + 1)
-#: Each free choice is some doublings away from the pilot's guess, and is paid for in nats.
+#: Each free choice is some doublings away from the pilot's estimate, and is paid for in nats.
 DOUBLINGS = np.arange(-12, 13)
 PRICES = math.log(5 / 3) + math.log(4) * np.abs(DOUBLINGS)
 DECAY = 2
-#: The blur is searched for on this many rows, and then judged on all.
+#: The posterior is searched for on this many rows, and then judged on all.
 SEARCH_ROWS = 4_000
 #: No length is taken to be less than this, so that exact data need no special case.
 FLOOR = 1e-6
@@ -46,8 +49,8 @@ SAFETY = 1 + 1e-10
 
 
 @dataclass(frozen=True)
-class Guess:
-    """All that the pilot rows fix, before the other rows or the curve are looked at."""
+class Priors:
+    """The priors, a stake and a margin. The pilot rows fix them, blind to the other rows."""
 
     #: The priors' mean at each node, in caps from ``origin``.
     centre: np.ndarray
@@ -56,30 +59,35 @@ class Guess:
     variances: np.ndarray
     prices: np.ndarray
     stake: float
-    #: The blurred loss is capped this much higher than the loss itself.
+    #: The posterior's loss is capped this much higher than the loss itself.
     margin: float
 
     def stake_at(self, index: int) -> float:
-        """The stake whose odds are ``DOUBLINGS[index]`` doublings from the guess."""
+        """The stake whose odds are ``DOUBLINGS[index]`` doublings from the pilot's."""
         return float(special.expit(special.logit(self.stake) + DOUBLINGS[index] * math.log(2)))
 
 
 @dataclass(frozen=True)
-class Blur:
-    """Gaussian noise added to the curve, and the length of its description."""
+class Posterior:
+    """The law of the curve plus centred Gaussian noise: the book's blur."""
 
-    guess: Guess
+    priors: Priors
     #: The index of its prior, and the noise's variance in each band.
     prior: int
     variances: np.ndarray
     #: The noise's standard deviation in each coordinate, at each node.
     deviations: np.ndarray
-    #: The divergence from the prior, plus the prior's price.
-    nats: float
+    #: Its KL divergence from that prior.
+    kl: float
+
+    @property
+    def nats(self) -> float:
+        """The length of its description: the KL divergence, plus the prior's price."""
+        return self.kl + float(self.priors.prices[self.prior])
 
 
 @dataclass(frozen=True)
-class Description:
+class PacBayesBound:
     """The bound and its parts, in caps."""
 
     bound: float
@@ -87,20 +95,17 @@ class Description:
     judges: np.ndarray
     mean_loss: float
     #: What describes the curve, and the nats of that and of every other choice.
-    code: Blur | Tube
+    description: Posterior | Tube
     nats: float
     stake: float
-    #: The rest are a blur's, and 0 for a tube. First, its standard deviation at each node.
-    deviations: np.ndarray = field(default_factory=lambda: np.zeros(len(NODES)))
-    margin: float = 0.0
-    #: The distance from the curve to the nearest polygon that the priors know.
+    #: For a posterior, the distance from the curve to the nearest polygon that the priors know.
     rounding: float = 0.0
 
 
-def _guess(places: np.ndarray, y: np.ndarray, cap: float, judges: int, delta: float) -> Guess:
+def _priors(places: np.ndarray, y: np.ndarray, cap: float, judges: int, delta: float) -> Priors:
     origin, scaled = in_caps(y, cap)
     pilot, dimension = fit_pilot(places, scaled, 1), y.shape[1]
-    losses = np.minimum(pilot.distances, 1)
+    losses = capped(pilot.distances, 1)
     # About the standard error of one of the pilot's cosine coefficients.
     error = max(math.sqrt(2 * np.mean(losses**2) / (dimension * len(losses))), FLOOR)
     scales, corners = np.meshgrid(error * 2.0**DOUBLINGS, pilot.freedom / 2 * 2.0**DOUBLINGS)
@@ -110,7 +115,7 @@ def _guess(places: np.ndarray, y: np.ndarray, cap: float, judges: int, delta: fl
     rate = (dimension * pilot.freedom / 2 + 3 * PRICES.min() - math.log(delta)) / judges
     _, stake = best_bet(losses / (1 + margin), rate)
     prices = np.add.outer(PRICES, PRICES).ravel()
-    return Guess(pilot.spline(NODES), origin, variances, prices, min(stake, 0.9), margin)
+    return Priors(pilot.spline(NODES), origin, variances, prices, min(stake, 0.9), margin)
 
 
 def cosine_coefficients(points: np.ndarray) -> np.ndarray:
@@ -128,20 +133,24 @@ def node_deviations(variances: np.ndarray) -> np.ndarray:
     return np.sqrt((each.sum() + np.r_[ripple, ripple[0]]) / 2)
 
 
-def _blur(guess: Guess, power: np.ndarray, dimension: int, sharpness: float) -> Blur:
-    """The blur and the prior that make ``nats + sharpness * total variance / 2`` least.
+def _best_posterior(
+    priors: Priors, power: np.ndarray, dimension: int, sharpness: float
+) -> Posterior:
+    """The posterior and the prior that make ``nats + sharpness * total variance / 2`` least.
 
     ``power`` is the sum, in each band, of the squared coefficients of the curve less the pilot.
     """
-    shrink = 1 + sharpness * guess.variances
-    offset = guess.prices + (power / guess.variances).sum(axis=1) / 2
-    best = int(np.argmin(offset + dimension * np.log(shrink) @ WIDTHS / 2))
+    shrink = 1 + sharpness * priors.variances
+    shift = (power / priors.variances).sum(axis=1) / 2
+    best = int(np.argmin(priors.prices + shift + dimension * np.log(shrink) @ WIDTHS / 2))
     narrowing = dimension * (np.log(shrink[best]) + 1 / shrink[best] - 1) @ WIDTHS / 2
-    variances = guess.variances[best] / shrink[best]
-    return Blur(guess, best, variances, node_deviations(variances), offset[best] + narrowing)
+    variances = priors.variances[best] / shrink[best]
+    return Posterior(priors, best, variances, node_deviations(variances), shift[best] + narrowing)
 
 
-def blurred_distances(distances: np.ndarray, deviations: np.ndarray, dimension: int) -> np.ndarray:
+def posterior_distances(
+    distances: np.ndarray, deviations: np.ndarray, dimension: int
+) -> np.ndarray:
     """``E|r + noise|`` for ``|r| = distances`` and isotropic normal noise, or a shade more."""
     means = np.sqrt(distances**2 + dimension * deviations**2)
     near = distances < 100 * deviations
@@ -155,42 +164,44 @@ def blurred_distances(distances: np.ndarray, deviations: np.ndarray, dimension: 
 
 
 def _leak(deviation: float, margin: float) -> float:
-    """``E max(noise - margin, 0)``: the most that the cap can hide of the blur's convexity."""
+    """``E max(noise - margin, 0)``: the most that the cap can hide of the distance's convexity."""
     x = margin / deviation
     return deviation * (math.exp(-x * x / 2) / math.sqrt(2 * math.pi) - x * special.ndtr(-x))
 
 
+def posterior_bound(
+    posterior: Posterior,
+    places: np.ndarray,
+    distances: np.ndarray,
+    stakes: np.ndarray,
+    *,
+    dimension: int,
+    rows: int,
+    delta: float,
+) -> tuple[float, int]:
+    """The least bound on the curve's risk over ``stakes``, and the one that gave it.
+
+    The stakes index ``DOUBLINGS``. There are ``rows`` judges, and a search may pass only some.
+    """
+    priors = posterior.priors
+    top = 1 + priors.margin
+    deviations = np.interp(places, NODES, posterior.deviations)
+    means = np.minimum(posterior_distances(distances, deviations, dimension) / top, 1)
+    variances = (deviations / top) ** 2
+
+    def bound(index: int) -> float:
+        stake = priors.stake_at(index)
+        curvature = -math.log1p(-stake) - stake
+        logs = np.log1p(-stake * means) - curvature * variances / (1 - stake * means) ** 2
+        rate = (posterior.nats + PRICES[index] + POSTERIOR_PRICE - math.log(delta)) / rows
+        return top * bound_at_stake(stake, logs.mean(), rate)
+
+    least, index = min((bound(index), index) for index in stakes)
+    return least + _leak(posterior.deviations.max(), priors.margin), index
+
+
 @dataclass(frozen=True)
-class Judge:
-    """Bounds the curve's risk from rows that the pilot did not use."""
-
-    guess: Guess
-    dimension: int
-    rows: int
-    delta: float
-
-    def __call__(
-        self, blur: Blur, places: np.ndarray, distances: np.ndarray, stakes: np.ndarray
-    ) -> tuple[float, int]:
-        """The least bound over ``stakes``, which index ``DOUBLINGS``, and the one that gave it."""
-        top = 1 + self.guess.margin
-        deviations = np.interp(places, NODES, blur.deviations)
-        means = np.minimum(blurred_distances(distances, deviations, self.dimension) / top, 1)
-        variances = (deviations / top) ** 2
-
-        def bound(index: int) -> float:
-            stake = self.guess.stake_at(index)
-            curvature = -math.log1p(-stake) - stake
-            logs = np.log1p(-stake * means) - curvature * variances / (1 - stake * means) ** 2
-            rate = (blur.nats + PRICES[index] + BLUR_PRICE - math.log(self.delta)) / self.rows
-            return top * bound_at_stake(stake, logs.mean(), rate)
-
-        least, index = min((bound(index), index) for index in stakes)
-        return least + _leak(blur.deviations.max(), self.guess.margin), index
-
-
-@dataclass(frozen=True)
-class Rows:
+class PilotSplit:
     """The rows, and a random order of them whose first rows go to a pilot."""
 
     places: np.ndarray
@@ -199,7 +210,7 @@ class Rows:
     order: np.ndarray
 
     @classmethod
-    def shuffled(cls, places: np.ndarray, y: np.ndarray, cap: float, seed: int) -> "Rows":
+    def shuffled(cls, places: np.ndarray, y: np.ndarray, cap: float, seed: int) -> "PilotSplit":
         return cls(places, y, cap, shuffled_rows(np.column_stack([places, y]), seed))
 
     def split(self, share: float) -> tuple[np.ndarray, np.ndarray]:
@@ -208,47 +219,49 @@ class Rows:
         return self.order[:count], self.order[count:]
 
 
-def _by_blur(curve: Polygon, rows: Rows, distances: np.ndarray, delta: float) -> Description:
+def _by_posterior(
+    curve: Polygon, rows: PilotSplit, distances: np.ndarray, delta: float
+) -> PacBayesBound:
     (first, others), dimension = rows.split(PILOT_SHARE), rows.y.shape[1]
-    guess = _guess(rows.places[first], rows.y[first], rows.cap, len(others), delta)
+    priors = _priors(rows.places[first], rows.y[first], rows.cap, len(others), delta)
 
     on_nodes = Polygon(NODES, curve(NODES))
     rounding = curve.distance(on_nodes) / rows.cap
-    coefficients = cosine_coefficients((on_nodes.points - guess.origin) / rows.cap - guess.centre)
+    coefficients = cosine_coefficients((on_nodes.points - priors.origin) / rows.cap - priors.centre)
     power = np.add.reduceat(lengths(coefficients) ** 2, BANDS)
-    judge = Judge(guess, dimension, len(others), delta)
+    judge = partial(posterior_bound, dimension=dimension, rows=len(others), delta=delta)
     judged = rows.places[others], distances[others] + rounding
     sample = judged[0][:SEARCH_ROWS], judged[1][:SEARCH_ROWS]
     sharpnesses = len(others) * 2.0 ** np.arange(-8, 26)
-    blurs = [_blur(guess, power, dimension, sharpness) for sharpness in sharpnesses]
-    trials = [judge(blur, *sample, np.arange(len(DOUBLINGS))) for blur in blurs]
+    posteriors = [_best_posterior(priors, power, dimension, sharpness) for sharpness in sharpnesses]
+    trials = [judge(posterior, *sample, np.arange(len(DOUBLINGS))) for posterior in posteriors]
     best = trials.index(min(trials))
-    bound, stake = judge(blurs[best], *judged, np.array([trials[best][1]]))
-    return Description(
+    bound, stake = judge(posteriors[best], *judged, np.array([trials[best][1]]))
+    return PacBayesBound(
         bound=_with_pilot(bound + rounding, distances[first]),
         judges=others,
         mean_loss=_mean_loss(distances[others]),
-        code=blurs[best],
-        nats=float(blurs[best].nats + PRICES[stake] + BLUR_PRICE),
-        stake=guess.stake_at(stake),
-        deviations=blurs[best].deviations,
-        margin=guess.margin,
+        description=posteriors[best],
+        nats=float(posteriors[best].nats + PRICES[stake] + POSTERIOR_PRICE),
+        stake=priors.stake_at(stake),
         rounding=rounding,
     )
 
 
-def _by_tube(curve: Polygon, rows: Rows, distances: np.ndarray, delta: float) -> Description:
+def _by_tube(
+    curve: Polygon, rows: PilotSplit, distances: np.ndarray, delta: float
+) -> PacBayesBound:
     first, others = rows.split(TUBE_PILOT_SHARE)
     places = rows.places[others]
     tube = enclose(curve, rows.places[first], rows.y[first], rows.cap, places)
     nats, losses = tube.nats + TUBE_PRICE, tube.losses(places, rows.y[others], rows.cap)
     bound, stake = best_bet(losses, (nats - math.log(delta)) / len(others))
     bound = _with_pilot(bound, distances[first])
-    return Description(bound, others, _mean_loss(distances[others]), tube, nats, stake)
+    return PacBayesBound(bound, others, _mean_loss(distances[others]), tube, nats, stake)
 
 
 def _mean_loss(distances: np.ndarray) -> float:
-    return float(np.minimum(distances, 1).mean())
+    return float(capped(distances, 1).mean())
 
 
 def _with_pilot(bound: float, distances: np.ndarray) -> float:
@@ -256,17 +269,17 @@ def _with_pilot(bound: float, distances: np.ndarray) -> float:
     return max(bound, _mean_loss(distances))
 
 
-def descriptions(
+def both_bounds(
     curve: Polygon, places: np.ndarray, y: np.ndarray, cap: float, delta: float, seed: int
-) -> tuple[Description, Description]:
-    """The bound by a blur and the bound by a tube. Both hold with probability ``1 - delta``."""
-    rows = Rows.shuffled(places, y, cap, seed)
+) -> tuple[PacBayesBound, PacBayesBound]:
+    """A posterior's bound and a tube's. Both hold together, with probability ``1 - delta``."""
+    rows = PilotSplit.shuffled(places, y, cap, seed)
     distances = np.minimum(lengths(y - curve(places)) / cap, FAR)
-    return _by_blur(curve, rows, distances, delta), _by_tube(curve, rows, distances, delta)
+    return _by_posterior(curve, rows, distances, delta), _by_tube(curve, rows, distances, delta)
 
 
-def describe(
+def least_bound(
     curve: Polygon, places: np.ndarray, y: np.ndarray, cap: float, delta: float, seed: int
-) -> Description:
+) -> PacBayesBound:
     """Bound the risk of ``curve``, which may depend in any way on the rows ``(places, y)``."""
-    return min(descriptions(curve, places, y, cap, delta, seed), key=lambda found: found.bound)
+    return min(both_bounds(curve, places, y, cap, delta, seed), key=lambda found: found.bound)

@@ -1,22 +1,20 @@
 """A certificate: what is guaranteed, how it was found, and what was assumed."""
 
-import html
 import json
 import math
-import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nodegen._core.formatting import number, upper_bound
+from nodegen.certificates._rendering import Report
 from nodegen.certificates.betting import kl_bound, risk_bound
+from nodegen.certificates.losses import Errors
 
-DIGITS = 4
-WIDTH = 88
+#: A certificate is shown with this many significant digits, in lines of this many characters.
+DIGITS, WIDTH = 4, 88
 INDEPENDENT = (
     "The rows are independent draws from the source of the new row. Several rows from one "
     "subject are not. For rows drawn at random from one record, that source is the record "
@@ -125,70 +123,13 @@ class Certificate:
     @property
     def guarantee(self) -> str:
         """What is guaranteed, in one sentence. If the cap cut any errors, a second says so."""
-        loss = f"the expected loss min(|y - prediction|, {self.loss_cap:.15g}) on {self.covers}"
-        percent = (100 - 100 * Decimal(repr(self.delta))).normalize()
-        claim = (
-            f"The certificate is vacuous: no bound puts {loss} below its cap."
-            if self.vacuous
-            else f"With probability at least {percent:f}%, {loss} "
-            f"is at most {upper_bound(self.risk_bound, DIGITS)}."
-        )
-        if not self.capped_rows:
-            return claim
-        return (
-            f"{claim} The cap cut the errors of {self.capped_rows:,} of the {self._judged()}. "
-            f"Without it the mean error of them all is "
-            f"{number(self.uncapped_error, DIGITS)}, which the bound does not cover."
-        )
-
-    def _judged(self) -> str:
-        kind = "held-out" if self.held_out_rows else "training"
-        return f"{self.held_out_rows or self.training_rows:,} {kind} rows"
-
-    def _context(self) -> str:
-        verdict = "below" if self.risk_bound < self.baseline_risk else "not below"
-        source = f"The least bound is the {self.best.name} bound. " if self.best else ""
-        each = "" if self.unit == "row" else f", with one loss for each {self.unit},"
-        return (
-            f"{source}On the {self._judged()}{each} the mean loss is "
-            f"{number(self.empirical_risk, DIGITS)}, and the best constant's is "
-            f"{number(self.baseline_risk, DIGITS)}: the bound is {verdict} the constant's loss."
-        )
-
-    def _cells(self, bound: Bound) -> tuple[str, str, str, str]:
-        """A bound's name, value, share of delta and details, as text."""
-        value = "does not apply" if bound.value is None else upper_bound(bound.value, DIGITS)
-        if bound.value is not None and bound.value >= self.loss_cap:
-            value += " (vacuous)"
-        terms = "; ".join(f"{name} {number(term, DIGITS)}" for name, term in bound.terms.items())
-        return bound.name, value, f"{bound.delta:.3g}", ". ".join(filter(None, [terms, bound.note]))
+        return Report(self, DIGITS).guarantee()
 
     def __repr__(self) -> str:
-        def wrapped(text: str, first: str = "", rest: str = "") -> str:
-            return textwrap.fill(text, WIDTH, initial_indent=first, subsequent_indent=rest)
-
-        lines = [wrapped(self.guarantee), wrapped(self._context()), ""]
-        lines.append(f"{'bound':<20}{'value':<24}delta spent")
-        for name, value, delta, details in map(self._cells, self.bounds):
-            lines += [f"{name:<20}{value:<24}{delta}", wrapped(details, "    ", "    ")]
-        lines += ["", wrapped(f"Predictor: {self.predictor}"), "", "Assumed:"]
-        return "\n".join([*lines, *(wrapped(text, "- ", "  ") for text in self.assumptions)])
+        return Report(self, DIGITS).text(WIDTH)
 
     def _repr_html_(self) -> str:
-        def tags(tag: str, texts: Any) -> str:
-            left = 'style="text-align:left"'
-            return "".join(f"<{tag} {left}>{html.escape(text)}</{tag}>" for text in texts)
-
-        head = tags("th", ["bound", "value", "delta spent", "terms"])
-        rows = "".join(f"<tr>{tags('td', self._cells(bound))}</tr>" for bound in self.bounds)
-        return (
-            f'<div class="nodegen-certificate"><p><strong>{html.escape(self.guarantee)}</strong> '
-            f"{html.escape(self._context())}</p>"
-            '<div style="overflow-x:auto"><table class="table" style="min-width:36rem">'
-            f"<thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table></div>"
-            f"{tags('p', [f'Predictor: {self.predictor}', 'Assumed:'])}"
-            f"<ul>{tags('li', self.assumptions)}</ul></div>"
-        )
+        return Report(self, DIGITS).html()
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each bound, with the columns of ``Bound``."""
@@ -206,3 +147,15 @@ class Certificate:
     def to_json(self) -> str:
         """``to_dict`` as JSON text."""
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+
+def certificate_from(errors: Errors, bounds: Iterable[Bound], **described: Any) -> Certificate:
+    """The certificate that reports ``errors``. ``described`` gives the fields that they do not."""
+    return Certificate(
+        bounds=tuple(bounds),
+        loss_cap=errors.cap,
+        empirical_risk=float(errors.losses.mean()),
+        capped_rows=int((errors.distances > errors.cap).sum()),
+        uncapped_error=float(errors.per_unit(errors.distances).mean()),
+        **described,
+    )

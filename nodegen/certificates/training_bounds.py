@@ -11,10 +11,10 @@ from nodegen._core.errors import InputError
 from nodegen.bounds import GRID
 from nodegen.certificates import pac_bayes
 from nodegen.certificates._lipschitz import field_bounds
+from nodegen.certificates._tubes import Tube
 from nodegen.certificates.losses import capped_losses, lengths
 from nodegen.certificates.polygons import Polygon
 from nodegen.certificates.results import Bound
-from nodegen.certificates.tubes import Tube
 
 #: The share of delta for each of the three bounds that rarely win.
 MINOR_SHARE = 0.02
@@ -22,8 +22,8 @@ NOT_A_GUARANTEE = "For comparison only: the printed theorem is false in part of 
 
 
 @dataclass(frozen=True)
-class Ladder:
-    """A curve and its training rows. Time runs from 0 to 1, so a speed is a length too."""
+class TrainingBounds:
+    """Each bound for a curve and its rows. Time runs from 0 to 1, so a speed is a length too."""
 
     curve: Polygon
     places: np.ndarray
@@ -110,19 +110,23 @@ class Ladder:
         return self._rung("speed", delta, slack, terms)
 
     def description_length(self, delta: float, seed: int) -> Bound:
+        """The PAC-Bayes bound. Its term "blur" is the posterior's largest standard deviation."""
         name = "description length"
         if len(self.y) < pac_bayes.FEWEST_ROWS:
             return Bound(name, None, delta, note=f"It needs {pac_bayes.FEWEST_ROWS} rows.")
-        found = pac_bayes.describe(self.curve, self.places, self.y, self.cap, delta, seed)
+        found = pac_bayes.least_bound(self.curve, self.places, self.y, self.cap, delta, seed)
         terms = {
             "pilot rows": len(self.y) - len(found.judges),
             "mean loss on the others": self.cap * found.mean_loss,
             "nats": found.nats,
         }
-        if isinstance(found.code, Tube):
-            radius = float(found.code.radii.clip(max=1).mean())
-            terms |= {"stairs of the tube": found.code.stairs, "mean radius": self.cap * radius}
+        if isinstance(found.description, Tube):
+            radius = float(found.description.radii.clip(max=1).mean())
+            terms |= {
+                "stairs of the tube": found.description.stairs,
+                "mean radius": self.cap * radius,
+            }
         else:
-            blur = float(found.deviations.max())
+            blur = float(found.description.deviations.max())
             terms |= {"blur": self.cap * blur, "rounding": self.cap * found.rounding}
         return Bound(name, self.cap * found.bound, delta, terms)

@@ -8,10 +8,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from nodegen._core.arrays import squeezed
+from nodegen._core.arrays import (
+    as_outcomes,
+    as_rows,
+    squeezed,
+)
 from nodegen._core.errors import InputError
 from nodegen._core.validation import DELTA, LOSS_CAP, Text
-from nodegen.certificates import inputs, repeats
+from nodegen.certificates import _inputs, _repeats
 from nodegen.certificates._models.door import (
     SAME,
     Model,
@@ -25,14 +29,14 @@ from nodegen.certificates._models.door import (
 )
 from nodegen.certificates._models.fields import Start, take_in_field
 from nodegen.certificates._models.running import preserved
-from nodegen.certificates._solving.checked import Problem, solve
+from nodegen.certificates._solving.accurate import Problem, solve
 from nodegen.certificates._solving.own_solver import Solver
-from nodegen.certificates.losses import best_constant, lengths
-from nodegen.certificates.results import Certificate, held_out_bounds
+from nodegen.certificates.losses import Errors, best_constant, lengths
+from nodegen.certificates.results import Certificate, certificate_from, held_out_bounds
 
 MOST_TRAJECTORIES = 100_000
 #: By default, odeint must be within this share of the loss cap of a checked solution.
-AGREEMENT = 0.01
+ODEINT_AGREEMENT = 0.01
 #: How the losses at a trajectory's times become one, and the words for that.
 OVER_TIME: dict[str, tuple[Callable[[np.ndarray], Any], str]] = {
     "mean": (np.mean, "averaged over all its times, the first included"),
@@ -50,14 +54,14 @@ ASSUMPTIONS = (
 
 def _times(t: Any, count: int) -> list[np.ndarray]:
     """The times of each of ``count`` trajectories."""
-    own = inputs.holds_series(t)
-    series = [inputs.times(f"t[{k}]", each) for k, each in enumerate(t)] if own else []
+    own = _inputs.holds_series(t)
+    series = [_inputs.times(f"t[{k}]", each) for k, each in enumerate(t)] if own else []
     if own and len(series) != count:
         raise InputError(
             f"t must be one array of times, or one for each of the {count:,} rows of z0, "
             f"but holds {len(series):,}."
         )
-    series = series or [inputs.times("t", t)] * count
+    series = series or [_inputs.times("t", t)] * count
     for k, times in enumerate(series if own else series[:1]):
         steps = np.diff(times)
         if not steps.any() or steps.min() < 0 < steps.max():
@@ -74,8 +78,8 @@ def _begins(values: np.ndarray, z0: np.ndarray) -> bool:
 
 def _observations(t: Any, y: Any, times: list[np.ndarray], z0: np.ndarray) -> list[np.ndarray]:
     """Each trajectory's values, times by coordinates."""
-    if not inputs.holds_series(t):
-        values, wanted = inputs.table("y", y), (len(times[0]), *z0.shape)
+    if not _inputs.holds_series(t):
+        values, wanted = as_rows("y", y), (len(times[0]), *z0.shape)
         if values.shape[:2] != wanted[:2] or squeezed(values.shape) != squeezed(wanted):
             raise InputError(
                 f"y must have shape {wanted}, times by trajectories by coordinates as odeint "
@@ -91,7 +95,7 @@ def _observations(t: Any, y: Any, times: list[np.ndarray], z0: np.ndarray) -> li
         return list(values.reshape(*wanted[:2], -1).swapaxes(0, 1))
     if not hasattr(y, "__len__") or len(y) != len(z0):
         raise InputError(f"y must hold one array for each of the {len(z0):,} trajectories, like t.")
-    series = [inputs.shaped_outcomes(f"y[{k}]", each, len(times[k])) for k, each in enumerate(y)]
+    series = [as_outcomes(f"y[{k}]", each, len(times[k])) for k, each in enumerate(y)]
     for k, values in enumerate(series):
         if squeezed(values.shape[1:]) != squeezed(z0.shape[1:]):
             raise InputError(
@@ -130,7 +134,7 @@ class TrajectoryPredictor:
 
     def __call__(self, z0: Any, t: Any) -> Any:
         """With shared times, an array of times by starts by coordinates; else a list of arrays."""
-        starts = inputs.table("z0", z0)
+        starts = as_rows("z0", z0)
         if squeezed(starts.shape[1:]) != squeezed(self.start.shape):
             raise InputError(
                 f"z0 must have one start of shape {squeezed(self.start.shape)} in each row, "
@@ -140,7 +144,7 @@ class TrajectoryPredictor:
             raise changed("field")
         paths = self.paths(starts, _times(t, len(starts)))
         shaped = [path.reshape(-1, *starts.shape[1:]) for path in paths]
-        return shaped if inputs.holds_series(t) else np.stack(shaped, axis=1)
+        return shaped if _inputs.holds_series(t) else np.stack(shaped, axis=1)
 
 
 def _predictor(
@@ -167,7 +171,7 @@ def _check_pulses(
         return
     (path,) = predictor.paths(z0[None], [t])
     gaps = lengths(path - checked((t - t[0]) / problem.horizon))
-    if gaps.max() > AGREEMENT * cap:
+    if gaps.max() > ODEINT_AGREEMENT * cap:
         raise InputError(
             f"odeint's default solver is off by {gaps.max():.3g} at t = {t[gaps.argmax()]:.10g}, "
             "as when it steps over a short pulse. List the pulses' ends in options={'jump_t': "
@@ -217,40 +221,42 @@ def certify_trajectories(
             "z0 must be one array with a start in each row, but is a tuple state. Join its parts "
             "with torch.cat, and split them inside the field."
         )
-    solver, starts = Solver.checked(method, options, rtol, atol), inputs.table("z0", z0)
+    solver, starts = Solver.checked(method, options, rtol, atol), as_rows("z0", z0)
     if len(starts) > MOST_TRAJECTORIES:
         raise InputError(f"z0 has over {MOST_TRAJECTORIES:,} starts. Use a random subset.")
     times = _times(t, len(starts))
     observed = _observations(t, y, times, starts)
     ends = np.array([[each[-1], len(each)] for each in times])
     sums = np.array([values.sum(0) for values in observed])
-    repeats.check_not_pasted("The trajectories", starts, ends, sums)
+    _repeats.check_not_pasted("The trajectories", starts, ends, sums)
     predictor = _predictor(field, z0, starts, times[0], solver)
-    errors = []
+    distances, counted = [], slice(-1 if over_time == "last" else 0, None)
     with preserved(predictor.field.function):
         for values, path in zip(observed, predictor.paths(starts, times), strict=True):
-            errors.append(lengths(values - path))
+            distances.append(lengths(values - path)[counted])
             if progress:
-                progress(len(errors) / len(starts))
+                progress(len(distances) / len(starts))
         if not solver.chosen:
             longest = int(np.argmax([np.ptp(each) for each in times]))
             _check_pulses(predictor, starts[longest], times[longest], cap)
         if not predictor.unchanged():
             raise unsteady("field")
 
-    def losses(distances: list[np.ndarray], cap: float = cap) -> np.ndarray:
-        return np.array([reduce(np.minimum(each, cap)) for each in distances])
+    joined = np.concatenate([values[counted] for values in observed])
+    breaks = np.cumsum([len(each) for each in distances])[:-1]
 
-    counted = slice(-1 if over_time == "last" else 0, None)
-    constant = best_constant(np.concatenate([values[counted] for values in observed]), cap)
-    return Certificate(
-        bounds=tuple(held_out_bounds(losses(errors), cap, delta, "trajectories")),
-        loss_cap=cap,
+    def per_trajectory(values: np.ndarray) -> np.ndarray:
+        return np.array([reduce(each) for each in np.split(values, breaks)])
+
+    errors = Errors(np.concatenate(distances), cap, per_trajectory)
+    baseline = replace(errors, distances=lengths(joined - best_constant(joined, cap)))
+    return certificate_from(
+        errors,
+        held_out_bounds(errors.losses, cap, delta, "trajectories"),
         delta=delta,
-        empirical_risk=float(losses(errors).mean()),
-        baseline_risk=float(losses([lengths(values - constant) for values in observed]).mean()),
+        baseline_risk=float(baseline.losses.mean()),
         training_rows=0,
-        held_out_rows=sum(len(each[counted]) for each in errors),
+        held_out_rows=len(joined),
         predictor=(
             f"the ODE with the field in evaluation mode, solved from each start alone by {solver}, "
             f"in {predictor.field.precision}."
@@ -259,6 +265,4 @@ def certify_trajectories(
         predict=predictor,
         covers=f"a new trajectory, {when},",
         unit="trajectory",
-        capped_rows=sum(int((each[counted] > cap).sum()) for each in errors),
-        uncapped_error=float(losses(errors, np.inf).mean()),
     )

@@ -13,9 +13,9 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor, nn
 from torchdiffeq import odeint
 
+from nodegen._core.arrays import as_column, as_outcomes
 from nodegen._core.devices import one_thread
 from nodegen._core.validation import SEED, Whole
-from nodegen.certificates.inputs import column, outcomes
 from nodegen.certificates.losses import lengths
 
 HORIZON = 10.0
@@ -28,7 +28,7 @@ EPOCHS = 160
 LEARNING_RATE = 3e-3
 
 
-class Field(nn.Module):
+class TanhField(nn.Module):
     """The field 2-width-width-2 with tanh. At width 100 it has 10,602 parameters."""
 
     def __init__(self, width: int = 100) -> None:
@@ -58,7 +58,7 @@ def _risk_by_miss(noise: float) -> CubicSpline:
     """The expected loss at one time, against the distance from the prediction to the circle."""
     levels, misses = np.linspace(0, LOSS_CAP, 401), np.linspace(0, LOSS_CAP + 8 * noise, 201)
     # The distance to y has a Rice law, and the capped loss is the integral of its tail.
-    tails = stats.rice.sf(levels, misses[:, None] / noise, scale=noise)
+    tails = np.asarray(stats.rice.sf(levels, misses[:, None] / noise, scale=noise))
     return CubicSpline(misses, simpson(tails, x=levels) / LOSS_CAP)
 
 
@@ -78,14 +78,14 @@ def best_constant_risk(noise: float = NOISE) -> float:
     return float(found.fun)
 
 
-def fit(t: np.ndarray, y: np.ndarray, *, width: int = 100, seed: int = 0) -> Field:
+def fit(t: np.ndarray, y: np.ndarray, *, width: int = 100, seed: int = 0) -> TanhField:
     """A field whose solution from ``START`` fits the rows, by Adam on the squared error.
 
     The fitted stretch of time grows during the first half of training. Fitted all at once, the
     solution tends to settle at the centre of the circle.
     """
-    t = column("t", t)
-    y = outcomes("y", y, len(t))
+    t = as_column("t", t)
+    y = as_outcomes("y", y, len(t)).reshape(len(t), -1)
     # The squared error depends on the rows of a short cell only through their count and mean.
     cell = np.clip(t * CELLS / HORIZON, 0, CELLS - 1).astype(int)
     counts = torch.tensor(np.bincount(cell, minlength=CELLS), dtype=torch.float32)
@@ -93,7 +93,7 @@ def fit(t: np.ndarray, y: np.ndarray, *, width: int = 100, seed: int = 0) -> Fie
     means = sums / counts.clamp(min=1)[:, None]
     with torch.random.fork_rng(devices=[]), one_thread(), torch.enable_grad():
         torch.default_generator.manual_seed(SEED.checked("seed", seed))
-        field = Field(Whole(1, 2_000).checked("width", width))
+        field = TanhField(Whole(1, 2_000).checked("width", width))
         optimiser = torch.optim.Adam(field.parameters(), LEARNING_RATE * min(1, 100 / width))
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimiser, lambda epoch: min(1, 2.5 * (1 - epoch / EPOCHS))
@@ -110,7 +110,7 @@ def fit(t: np.ndarray, y: np.ndarray, *, width: int = 100, seed: int = 0) -> Fie
     return field.eval()
 
 
-def _path(field: Field, steps: int) -> Tensor:
+def _path(field: TanhField, steps: int) -> Tensor:
     """The solution in the middle of each cell, by Hermite's cubic through the solver's states."""
     times = STEP * torch.arange(steps + 1)
     z = odeint(field, torch.tensor(START), times, method="rk4")

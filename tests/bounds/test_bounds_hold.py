@@ -142,7 +142,9 @@ def midline(code, size, points):
     return np.repeat((levels[:-1] + levels[1:] + 1) / 2 * size / columns, points // columns)
 
 
-@pytest.mark.claim("lemma-5.3", "corollary-5.5", "remark-5.6", function="bounds.variation_cover_bits")
+@pytest.mark.claim(
+    "lemma-5.3", "corollary-5.5", "remark-5.6", function="bounds.variation_cover_bits"
+)
 @seeded
 @given(generators, positive, positive, st.floats(0.03, 0.5), st.booleans())
 def test_the_variation_bits_suffice_to_code_a_function(rng, horizon, size, share, monotone):

@@ -15,7 +15,7 @@ GRID = np.linspace(0, 1, 2001)
 
 def test_the_prices_obey_krafts_inequality():
     assert 0.99 < np.exp(-pac_bayes.PRICES).sum() <= 1
-    assert np.exp([-pac_bayes.BLUR_PRICE, -pac_bayes.TUBE_PRICE]).sum() == pytest.approx(1)
+    assert np.exp([-pac_bayes.POSTERIOR_PRICE, -pac_bayes.TUBE_PRICE]).sum() == pytest.approx(1)
 
 
 def test_the_cosine_series_passes_through_its_nodes_with_the_stated_variance():
@@ -29,10 +29,10 @@ def test_the_cosine_series_passes_through_its_nodes_with_the_stated_variance():
 
 
 @pytest.mark.parametrize("dimension", [1, 2, 30])
-def test_a_blurred_distance_is_the_mean_of_a_noncentral_chi(dimension):
+def test_a_posterior_distance_is_the_mean_of_a_noncentral_chi(dimension):
     distances = np.array([0.01, 0.5, 3])
     expected = [0.3 * stats.ncx2(dimension, (r / 0.3) ** 2).expect(np.sqrt) for r in distances]
-    found = pac_bayes.blurred_distances(distances, np.full(3, 0.3), dimension)
+    found = pac_bayes.posterior_distances(distances, np.full(3, 0.3), dimension)
     assert found == pytest.approx(expected, rel=1e-5)
 
 
@@ -44,10 +44,10 @@ def mean_length(distance, deviation, dimension):
 
 
 @pytest.mark.parametrize("dimension", [1, 3, 99, 100, 101, 300, 999, 1000])
-def test_a_blurred_distance_is_never_too_small_nor_above_jensens_bound(dimension):
+def test_a_posterior_distance_is_never_too_small_nor_above_jensens_bound(dimension):
     distances = 0.02 * np.r_[0, 9.6, np.geomspace(0.1, 300, 60)]
     exact = np.array([mean_length(distance, 0.02, dimension) for distance in distances])
-    found = pac_bayes.blurred_distances(distances, np.full(len(distances), 0.02), dimension)
+    found = pac_bayes.posterior_distances(distances, np.full(len(distances), 0.02), dimension)
     assert (exact <= found).all()
     assert (found <= np.hypot(distances, 0.02 * dimension**0.5) * (1 + 1e-15)).all()
     assert found == pytest.approx(exact, rel=1e-4 if dimension < 90 else 0.5 / dimension)
@@ -62,17 +62,17 @@ def few_cells(monkeypatch):
         monkeypatch.setattr(pac_bayes, name, value)
 
 
-def dense_divergence(shift, blur_variances, prior_variances):
+def dense_divergence(shift, posterior_variances, prior_variances):
     """The KL of two Gaussians on the values at the nodes, summed over the coordinates."""
     basis = np.cos(np.pi * np.outer(pac_bayes.NODES, np.arange(len(shift))))
-    blur, prior = (
+    posterior, prior = (
         basis * np.repeat(variances, pac_bayes.WIDTHS) @ basis.T
-        for variances in (blur_variances, prior_variances)
+        for variances in (posterior_variances, prior_variances)
     )
-    spread = np.trace(np.linalg.solve(prior, blur)) - len(shift)
-    spread += np.linalg.slogdet(prior)[1] - np.linalg.slogdet(blur)[1]
+    spread = np.trace(np.linalg.solve(prior, posterior)) - len(shift)
+    spread += np.linalg.slogdet(prior)[1] - np.linalg.slogdet(posterior)[1]
     divergence = (shift.shape[1] * spread + (shift * np.linalg.solve(prior, shift)).sum()) / 2
-    return divergence, np.sqrt(np.diag(blur))
+    return divergence, np.sqrt(np.diag(posterior))
 
 
 @pytest.mark.usefixtures("few_cells")
@@ -80,23 +80,30 @@ def dense_divergence(shift, blur_variances, prior_variances):
     ("dimension", "noise", "cap", "delta", "miss"),
     [(1, 0.3, 0.7, 0.05, 0), (3, 0.1, 3, 0.002, 0), (2, 0.2, 1, 0.1, 0.3)],
 )
-def test_the_bound_by_a_blur_is_its_theorem_term_by_term(dimension, noise, cap, delta, miss):
+def test_the_bound_by_a_posterior_is_its_theorem_term_by_term(dimension, noise, cap, delta, miss):
     rng, nodes = np.random.default_rng(dimension), pac_bayes.NODES
     curve = Polygon(GRID, 5 + np.sin(9 * GRID[:, None] + np.arange(dimension)))
     places = rng.random(160)
     y = curve(places) + noise * rng.normal(size=(160, dimension))
     y += miss * np.cos(40 * places[:, None])
-    found, _ = pac_bayes.descriptions(curve, places, y, cap, delta, 0)
-    blur, guess, stake, top = found.code, found.code.guess, found.stake, 1 + found.margin
-    assert found.margin == guess.margin > 0
+    found, _ = pac_bayes.both_bounds(curve, places, y, cap, delta, 0)
+    posterior, priors, stake, top = (
+        found.description,
+        found.description.priors,
+        found.stake,
+        1 + found.description.priors.margin,
+    )
+    assert priors.margin > 0
 
-    shift = (curve(nodes) - guess.origin) / cap - guess.centre
-    divergence, deviations = dense_divergence(shift, blur.variances, guess.variances[blur.prior])
-    doublings = (special.logit(stake) - special.logit(guess.stake)) / np.log(2)
+    shift = (curve(nodes) - priors.origin) / cap - priors.centre
+    divergence, deviations = dense_divergence(
+        shift, posterior.variances, priors.variances[posterior.prior]
+    )
+    doublings = (special.logit(stake) - special.logit(priors.stake)) / np.log(2)
     assert doublings == pytest.approx(round(doublings))
-    assert 0.99 < np.exp(-guess.prices).sum() <= 1
-    assert len(guess.prices) == len(guess.variances)
-    chances = np.exp(-guess.prices[blur.prior]) * 0.6 * 4.0 ** -abs(doublings) * 0.95
+    assert 0.99 < np.exp(-priors.prices).sum() <= 1
+    assert len(priors.prices) == len(priors.variances)
+    chances = np.exp(-priors.prices[posterior.prior]) * 0.6 * 4.0 ** -abs(doublings) * 0.95
     assert found.nats == pytest.approx(divergence - np.log(chances))
 
     fine = np.union1d(GRID, nodes)
@@ -108,7 +115,7 @@ def test_the_bound_by_a_blur_is_its_theorem_term_by_term(dimension, noise, cap, 
     kept = 1 - stake * np.minimum(np.array(means) / top, 1)
     logs = np.log(kept) + (np.log(1 - stake) + stake) * (spreads / top / kept) ** 2
     rate = (divergence - np.log(chances * delta)) / len(misses)
-    leak = stats.norm(-found.margin, deviations.max()).expect(lb=0)
+    leak = stats.norm(-found.description.priors.margin, deviations.max()).expect(lb=0)
     expected = top * (1 - np.exp(logs.mean() - rate)) / stake + leak + rounding
     assert found.bound == pytest.approx(expected, rel=1e-6)
 
@@ -122,21 +129,29 @@ def test_on_one_row_the_closed_form_is_above_the_integral(stake, distance, devia
 
     corners = np.array([-1.2, 0, 1.2]) - distance
     mean_log = integrate.quad(log_kept, -5, 5, points=corners)[0] / deviation / np.sqrt(2 * np.pi)
-    guess = pac_bayes.Guess(None, None, None, None, stake, margin=0.2)
-    blur = pac_bayes.Blur(guess, 0, None, np.full(len(pac_bayes.NODES), deviation), 0)
-    judge = pac_bayes.Judge(guess, dimension=1, rows=10**12, delta=0.5)
+    priors = pac_bayes.Priors(None, None, None, np.zeros(1), stake, margin=0.2)
+    posterior = pac_bayes.Posterior(priors, 0, None, np.full(len(pac_bayes.NODES), deviation), 0)
     unmoved = np.flatnonzero(pac_bayes.DOUBLINGS == 0)
-    found, _ = judge(blur, np.array([0.5]), np.array([float(distance)]), unmoved)
+    found, _ = pac_bayes.posterior_bound(
+        posterior,
+        np.array([0.5]),
+        np.array([float(distance)]),
+        unmoved,
+        dimension=1,
+        rows=10**12,
+        delta=0.5,
+    )
     assert found >= 1.2 * (1 - np.exp(mean_log)) / stake + stats.norm(-0.2, deviation).expect(lb=0)
 
 
 @pytest.mark.parametrize("doublings", [-3, 2])
 def test_a_stake_away_from_the_guess_is_paid_for(doublings):
-    guess = pac_bayes.Guess(None, None, None, None, stake=0.25, margin=0)
-    blur = pac_bayes.Blur(guess, 0, None, np.full(len(pac_bayes.NODES), 1e-12), nats=7)
+    priors = pac_bayes.Priors(None, None, None, np.zeros(1), stake=0.25, margin=0)
+    posterior = pac_bayes.Posterior(priors, 0, None, np.full(len(pac_bayes.NODES), 1e-12), kl=7)
     index = np.flatnonzero(doublings == pac_bayes.DOUBLINGS)
-    judge = pac_bayes.Judge(guess, dimension=2, rows=50, delta=0.1)
-    found, _ = judge(blur, np.array([0.5]), np.array([0.2]), index)
+    found, _ = pac_bayes.posterior_bound(
+        posterior, np.array([0.5]), np.array([0.2]), index, dimension=2, rows=50, delta=0.1
+    )
     stake, chance = 1 / (1 + 3 / 2**doublings), 0.1 * 0.95 * 0.6 / 4 ** abs(doublings) / np.e**7
     assert ((1 - stake * 0.2) / (1 - stake * found)) ** 50 == pytest.approx(1 / chance)
 
@@ -149,11 +164,11 @@ def test_the_menus_see_neither_the_judges_nor_the_curve(monkeypatch):
     fixed_shuffle(monkeypatch)
     rng = np.random.default_rng(0)
     places, y = rng.random(80), rng.normal(size=(80, 2))
-    first, _ = pac_bayes.descriptions(Polygon(GRID, np.zeros((2001, 2))), places, y, 3, 0.05, 0)
+    first, _ = pac_bayes.both_bounds(Polygon(GRID, np.zeros((2001, 2))), places, y, 3, 0.05, 0)
     places[first.judges], y[first.judges] = rng.random(60), rng.normal(size=(60, 2))
-    again, _ = pac_bayes.descriptions(Polygon(GRID, np.ones((2001, 2))), places, y, 3, 0.05, 0)
-    for name, value in vars(first.code.guess).items():
-        assert np.array_equal(value, getattr(again.code.guess, name)), name
+    again, _ = pac_bayes.both_bounds(Polygon(GRID, np.ones((2001, 2))), places, y, 3, 0.05, 0)
+    for name, value in vars(first.description.priors).items():
+        assert np.array_equal(value, getattr(again.description.priors, name)), name
 
 
 def test_it_covers_the_pilots_own_rows_of_a_record(monkeypatch):
@@ -161,8 +176,8 @@ def test_it_covers_the_pilots_own_rows_of_a_record(monkeypatch):
     places = np.r_[np.zeros(150), np.random.default_rng(0).random(450)]
     y = np.r_[np.tile([-9.0, 9], 75), np.zeros(450)][:, None]
     level = Polygon(GRID, np.zeros((2001, 1)))
-    by_blur, by_tube = pac_bayes.descriptions(level, places, y, 1, 0.05, 0)
-    assert by_blur.bound >= 1
+    by_posterior, by_tube = pac_bayes.both_bounds(level, places, y, 1, 0.05, 0)
+    assert by_posterior.bound >= 1
     assert by_tube.bound == 0.5
 
 
@@ -174,7 +189,7 @@ def test_with_tied_times_the_default_seed_gives_fair_judges_at_every_size(share)
         misses = 0
         for _ in range(samples):
             places, y = rng.integers(2, size=size) / 2, rng.normal(size=(size, 1))
-            _, judges = pac_bayes.Rows.shuffled(places, y, 1, seed=0).split(share)
+            _, judges = pac_bayes.PilotSplit.shuffled(places, y, 1, seed=0).split(share)
             misses += y[judges].mean() + reach / len(judges) ** 0.5 < 0
         assert stats.binomtest(misses, samples, 0.3).pvalue > 1e-6, size
 
@@ -185,10 +200,12 @@ def test_with_tied_times_it_covers_the_best_fit_and_ignores_the_order_of_rows():
         places, y = rng.choice(times, size), rng.random((size, 1))
         fit = np.array([np.median(y[places == time]) for time in times])
         curve, order = Polygon(times, fit[:, None]), rng.permutation(size)
-        found = pac_bayes.describe(curve, places, y, 1, 0.05, 0)
+        found = pac_bayes.least_bound(curve, places, y, 1, 0.05, 0)
         assert found.bound > (fit**2 - fit + 0.5).mean()
-        assert pac_bayes.describe(curve, places[order], y[order], 1, 0.05, 0).bound == found.bound
-        assert pac_bayes.describe(curve, places, y, 1, 0.05, 1).bound != found.bound
+        assert (
+            pac_bayes.least_bound(curve, places[order], y[order], 1, 0.05, 0).bound == found.bound
+        )
+        assert pac_bayes.least_bound(curve, places, y, 1, 0.05, 1).bound != found.bound
 
 
 @pytest.mark.parametrize("cells", [5, 60, 2000])
@@ -199,7 +216,7 @@ def test_it_covers_curves_that_follow_pure_noise(cells):
         nodes = np.linspace(0, 1, cells + 1)
         curve = Polygon(nodes, np.interp(nodes, places, y[:, 0])[:, None])
         # Every curve in [0, 1] has risk 1/2 against a fair bit.
-        assert pac_bayes.describe(curve, places, y, 1, 0.05, seed).bound >= 0.5
+        assert pac_bayes.least_bound(curve, places, y, 1, 0.05, seed).bound >= 0.5
 
 
 @pytest.mark.parametrize(
@@ -216,7 +233,7 @@ def test_it_is_tight_for_other_curves_dimensions_and_scales(shape, dimension, sc
     cap, places = 3 * scale, rng.random(50_000)
     y = curve(places) + scale * rng.normal(size=(len(places), dimension)) / dimension**0.5
     risk = capped_losses(y, curve(places), cap).mean() / cap
-    found = pac_bayes.describe(curve, places[:2000], y[:2000], cap, 0.05, 0)
+    found = pac_bayes.least_bound(curve, places[:2000], y[:2000], cap, 0.05, 0)
     assert risk < found.bound < risk + 0.09
 
 
@@ -224,19 +241,21 @@ def test_it_stays_tight_in_hundreds_of_dimensions():
     rng = np.random.default_rng(0)
     places, y = rng.random(600), 0.3 * rng.normal(size=(600, 120)) / 120**0.5
     level = Polygon(np.array([0.0, 1]), np.zeros((2, 120)))
-    assert 0.3 < pac_bayes.descriptions(level, places, y, 1, 0.05, 0)[0].bound < 0.5
+    assert 0.3 < pac_bayes.both_bounds(level, places, y, 1, 0.05, 0)[0].bound < 0.5
 
 
-def test_the_closed_forms_never_undercut_the_sampled_blur():
+def test_the_closed_forms_never_undercut_the_sampled_posterior():
     rng = np.random.default_rng(1)
     t, y = circle.sample(400, rng)
     curve = Polygon(GRID, circle.centre(10 * GRID))
-    found, _ = pac_bayes.descriptions(curve, t / 10, y, 1, 0.05, 0)
-    places, top = t[found.judges] / 10, 1 + found.margin
-    spread = np.interp(places, pac_bayes.NODES, found.deviations)[:, None]
+    found, _ = pac_bayes.both_bounds(curve, t / 10, y, 1, 0.05, 0)
+    places, top = t[found.judges] / 10, 1 + found.description.priors.margin
+    spread = np.interp(places, pac_bayes.NODES, found.description.deviations)[:, None]
     misses = y[found.judges] - curve(places) + spread * rng.normal(size=(2000, len(places), 2))
     logs = np.log(1 - found.stake * np.minimum(np.linalg.norm(misses, axis=2) / top, 1))
     rate = (found.nats + np.log(20)) / len(places)
-    leak = stats.norm(-found.margin, found.deviations.max()).expect(lb=0)
+    leak = stats.norm(-found.description.priors.margin, found.description.deviations.max()).expect(
+        lb=0
+    )
     sampled = top * (1 - np.exp(logs.mean() - rate)) / found.stake + leak
     assert sampled < found.bound < sampled + 0.03

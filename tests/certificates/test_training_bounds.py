@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from nodegen.certificates import Ladder, Polygon, certify_curve, pac_bayes
+from nodegen.certificates import Polygon, TrainingBounds, certify_curve, pac_bayes
 
 #: The start's norm is 0.5, the middle's 1.3 and the largest 1.7. The legs are 1.2, 0.4 and 1.7.
 POINTS = np.array([[0.5, 0], [0.5, 1.2], [0.5 * 17 / 13, 1.2 * 17 / 13], [0, 0]])
@@ -14,17 +14,17 @@ NODES = np.array([0, 0.5, 0.6, 1])
 LIMITS = [0.01 * 1.1**j for j in range(128)]
 
 
-def ladder_of(rows, cap, scale=1.0):
+def bounds_of(rows, cap, scale=1.0):
     rng, curve = np.random.default_rng(0), Polygon(NODES, scale * POINTS)
     places, errors = rng.random(rows), cap * rng.normal(size=(rows, 2)) / 2
     mean_loss = np.linalg.norm(errors, axis=1).clip(max=cap).mean()
-    return Ladder(curve, places, curve(places) + errors, cap), mean_loss
+    return TrainingBounds(curve, places, curve(places) + errors, cap), mean_loss
 
 
 @pytest.mark.parametrize(("rows", "cap", "delta"), [(900, 0.4, 0.05), (30, 7, 0.3)])
 def test_each_rung_is_its_theorem_at_its_share_of_delta(rows, cap, delta):
-    ladder, mean_loss = ladder_of(rows, cap)
-    found = {bound.name: bound for bound in ladder.proved(delta, seed=3)}
+    fitted, mean_loss = bounds_of(rows, cap)
+    found = {bound.name: bound for bound in fitted.proved(delta, seed=3)}
     assert [bound.delta / delta for bound in found.values()] == pytest.approx([0.02] * 3 + [0.94])
 
     def up(length):
@@ -47,19 +47,20 @@ def test_each_rung_is_its_theorem_at_its_share_of_delta(rows, cap, delta):
         assert found[name].terms["slack"] == pytest.approx(slack), name
 
     rung = found["description length"]
-    inner = pac_bayes.describe(ladder.curve, ladder.places, ladder.y, cap, 0.94 * delta, 3)
+    inner = pac_bayes.least_bound(fitted.curve, fitted.places, fitted.y, cap, 0.94 * delta, 3)
     assert rung.value == pytest.approx(cap * inner.bound)
     assert rung.terms["pilot rows"] + len(inner.judges) == rows
     assert rung.terms["mean loss on the others"] == pytest.approx(cap * inner.mean_loss)
-    assert rung.terms.get("blur", 0) == pytest.approx(cap * inner.deviations.max())
+    deviations = getattr(inner.description, "deviations", [0])
+    assert rung.terms.get("blur", 0) == pytest.approx(cap * max(deviations))
     assert rung.terms.get("rounding", 0) == pytest.approx(cap * inner.rounding)
 
 
 def test_a_curve_beyond_the_grid_or_too_few_rows_get_no_bound():
-    ladder, _ = ladder_of(19, cap=1, scale=LIMITS[-1] / 3)
-    assert [bound.value for bound in ladder.proved(0.05, seed=0)] == [None] * 4
-    ladder, _ = ladder_of(20, cap=1, scale=LIMITS[-1] / 4.3)
-    assert None not in [bound.value for bound in ladder.proved(0.05, seed=0)]
+    fitted, _ = bounds_of(19, cap=1, scale=LIMITS[-1] / 3)
+    assert [bound.value for bound in fitted.proved(0.05, seed=0)] == [None] * 4
+    fitted, _ = bounds_of(20, cap=1, scale=LIMITS[-1] / 4.3)
+    assert None not in [bound.value for bound in fitted.proved(0.05, seed=0)]
 
 
 def test_the_printed_rung_is_the_papers_formula_and_takes_no_share_of_delta():

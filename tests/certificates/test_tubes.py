@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import optimize
 from scipy.integrate import solve_ivp
 
-from nodegen.certificates import pac_bayes, tubes
-from nodegen.certificates.pilot import smooth_polygon
+from nodegen.certificates import _tubes, pac_bayes
+from nodegen.certificates._pilot import smooth_polygon
 from nodegen.certificates.polygons import Polygon
 
 seeded = settings(derandomize=True, deadline=None, max_examples=15, database=None)
@@ -39,8 +39,8 @@ def test_the_prices_of_all_tubes_obey_krafts_inequality():
     # Catalan's numbers count the ways to halve the span into k stairs.
     total, shapes = 0.0, 1
     for k in range(1, 150):
-        count = len(tubes.REACHES) * len(tubes.MULTIPLES) * shapes * len(tubes.HEIGHTS) ** k
-        total += math.exp(math.log(count) - tubes.Tube(None, None, k).nats)
+        count = len(_tubes.REACHES) * len(_tubes.MULTIPLES) * shapes * len(_tubes.HEIGHTS) ** k
+        total += math.exp(math.log(count) - _tubes.Tube(None, None, k).nats)
         shapes = shapes * (4 * k - 2) // (k + 1)
     assert 0.95 < total <= 1
 
@@ -57,21 +57,21 @@ def test_the_staircase_is_the_cheapest_that_covers_the_needs(rng):
             yield from (left + right for left, right in itertools.product(*halves))
 
     def cost(low, high):
-        height = min(h for h in tubes.HEIGHTS if h >= min(needs[low:high].max(), 1))
-        return tubes.STAIR_PRICE - rows[low:high].sum() * np.log(1 - tubes.SEARCH_STAKE * height)
+        height = min(h for h in _tubes.HEIGHTS if h >= min(needs[low:high].max(), 1))
+        return _tubes.STAIR_PRICE - rows[low:high].sum() * np.log(1 - _tubes.SEARCH_STAKE * height)
 
-    heights, stairs, found = tubes.staircase(needs, rows)
+    heights, stairs, found = _tubes.staircase(needs, rows)
     assert found == pytest.approx(min(sum(cost(*s) for s in way) for way in halvings(0, 8)))
     assert (heights >= needs.clip(max=1)).all()
     assert stairs == stairs_of(heights)
-    assert np.isin(heights, tubes.HEIGHTS).all()
+    assert np.isin(heights, _tubes.HEIGHTS).all()
 
 
 @seeded
 @given(generators, st.sampled_from([1e-6, 1, 300]), st.sampled_from([0.3, 4]))
 def test_no_row_costs_the_curve_more_than_its_tube(rng, scale, cap):
     curve, places, y = spiked(rng, scale)
-    tube = tubes.enclose(curve, places[:100], y[:100], cap * scale, places[100:])
+    tube = _tubes.enclose(curve, places[:100], y[:100], cap * scale, places[100:])
     anywhere = np.r_[curve.nodes, tube.centre.nodes, rng.random(5000)]
     outcomes = tube.centre(anywhere) + 0.01 * scale * rng.normal(size=(len(anywhere), 2))
     for rows in (outcomes, tube.centre(anywhere)):
@@ -83,20 +83,20 @@ def test_no_row_costs_the_curve_more_than_its_tube(rng, scale, cap):
 @given(generators)
 def test_the_tube_is_on_the_pilots_menu_and_pays_for_its_stairs(rng):
     curve, places, y = spiked(rng, 1)
-    found = pac_bayes.descriptions(curve, places, y, 2, 0.05, 0)[1]
-    tube, pilot = found.code, np.setdiff1d(np.arange(400), found.judges)
+    found = pac_bayes.both_bounds(curve, places, y, 2, 0.05, 0)[1]
+    tube, pilot = found.description, np.setdiff1d(np.arange(400), found.judges)
 
     def fit(reach, order):
         return smooth_polygon(places[pilot], y[pilot], 2, reach, order).points
 
-    (reach,) = (r for r in tubes.REACHES if np.allclose(fit(r, 3), tube.centre.points, 0, 1e-7))
+    (reach,) = (r for r in _tubes.REACHES if np.allclose(fit(r, 3), tube.centre.points, 0, 1e-7))
     apart = np.linalg.norm(tube.centre.points - fit(reach, 2), axis=1) / 2
-    window = np.pad(apart, tubes.NEIGHBOURS // 2)
-    doubt = np.lib.stride_tricks.sliding_window_view(window, tubes.NEIGHBOURS).max(axis=1)[1:]
-    staircases = (tube.radii - np.minimum(multiple * doubt, 1) for multiple in tubes.MULTIPLES)
+    window = np.pad(apart, _tubes.NEIGHBOURS // 2)
+    doubt = np.lib.stride_tricks.sliding_window_view(window, _tubes.NEIGHBOURS).max(axis=1)[1:]
+    staircases = (tube.radii - np.minimum(multiple * doubt, 1) for multiple in _tubes.MULTIPLES)
     heights = min(staircases, key=lambda found: (np.abs(np.diff(found)) > 1e-9).sum())
     assert stairs_of(heights) == tube.stairs
-    assert np.abs(heights[:, None] - tubes.HEIGHTS).min(axis=1).max() < 1e-9
+    assert np.abs(heights[:, None] - _tubes.HEIGHTS).min(axis=1).max() < 1e-9
 
 
 @pytest.mark.parametrize(("cap", "delta"), [(0.5, 0.05), (3, 0.001)])
@@ -104,8 +104,8 @@ def test_the_bound_is_the_best_bet_against_the_far_wall(cap, delta):
     rng = np.random.default_rng(0)
     curve, places, y = spiked(rng, 1)
     y += 0.02 * rng.normal(size=y.shape)
-    found = pac_bayes.descriptions(curve, places, y, cap, delta, 0)[1]
-    tube, places, y = found.code, places[found.judges], y[found.judges]
+    found = pac_bayes.both_bounds(curve, places, y, cap, delta, 0)[1]
+    tube, places, y = found.description, places[found.judges], y[found.judges]
     walls = tube.radii[(places * len(tube.radii)).astype(int)]
     losses = np.minimum(np.linalg.norm(y - tube.centre(places), axis=1) / cap + walls, 1)
     fractions = np.linspace(0, 1, 4001)[:-1, None]
@@ -135,7 +135,7 @@ def test_without_noise_1000_rows_certify_a_tenth_of_the_cap(field, start, horizo
     curve = Polygon(GRID, solution(horizon * GRID).T)
     for seed in range(2):
         places = np.random.default_rng(seed).random(1000)
-        found = pac_bayes.describe(curve, places, solution(horizon * places).T, cap, 0.047, 0)
+        found = pac_bayes.least_bound(curve, places, solution(horizon * places).T, cap, 0.047, 0)
         assert found.mean_loss < found.bound < 0.07
 
 
@@ -143,7 +143,7 @@ def test_a_curve_that_is_wrong_only_between_the_rows_is_not_believed():
     places = np.sort(np.random.default_rng(0).random(300))
     nodes = np.sort(np.r_[0, 1, places - 1e-9, places, places + 1e-9])
     curve = Polygon(nodes, 1.0 - np.isin(nodes, places)[:, None])
-    found = pac_bayes.describe(curve, places, np.zeros((300, 1)), 1, 0.05, 0)
+    found = pac_bayes.least_bound(curve, places, np.zeros((300, 1)), 1, 0.05, 0)
     assert found.mean_loss == 0
     assert found.bound >= 1
 
@@ -155,5 +155,5 @@ def test_a_curve_that_is_wrong_only_between_the_rows_is_not_believed():
 def test_crowded_times_and_huge_values_leave_a_bound(places, size):
     y = size * np.random.default_rng(0).normal(size=(len(places), 1))
     level = Polygon(GRID, np.zeros((len(GRID), 1)))
-    for found in pac_bayes.descriptions(level, places, y, 1e-100, 0.05, 0):
+    for found in pac_bayes.both_bounds(level, places, y, 1e-100, 0.05, 0):
         assert found.bound >= (1 if size else 0)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from nodegen._core.errors import InputError
+from nodegen.certificates._inputs import time_span
 from nodegen.certificates._lipschitz.enclosures import Enclosure, ball, reach
 from nodegen.certificates._lipschitz.propagation import propagate
 from nodegen.certificates._lipschitz.refusal import UnsupportedField
@@ -20,7 +21,7 @@ from nodegen.certificates._models.door import Model, steady_outputs
 from nodegen.certificates._models.fields import failure, initial_state, inside, take_in_field
 from nodegen.certificates._models.running import UnsteadyModel, preserved
 
-Field = Callable[[Tensor, Tensor], Tensor]
+FieldFunction = Callable[[Tensor, Tensor], Tensor]
 #: A field's steps, and the first and the last time.
 Traced = tuple[list[Step], tuple[float, float]]
 #: Covers the rounding of our own arithmetic, which is in double precision.
@@ -36,7 +37,7 @@ CHANGES = (
 
 
 @torch.inference_mode(False)
-def lipschitz_bound(field: Field, z0: Any, span: Sequence[float] = (0.0, 1.0)) -> float:
+def lipschitz_bound(field: FieldFunction, z0: Any, span: Sequence[float] = (0.0, 1.0)) -> float:
     """A number L with ``|f(t, z) - f(t, w)| <= L |z - w|`` for all z and w, and all t in the span.
 
     The bound follows the operations that ``field`` really sends to torch. It never exceeds the
@@ -52,25 +53,23 @@ def lipschitz_bound(field: Field, z0: Any, span: Sequence[float] = (0.0, 1.0)) -
         UnsupportedField: The field does something that has no bound here. The message names it.
         InputError: An argument is bad, a weight is not finite, or the field fails on ``z0``.
     """
-    times = checked_span(span)
-    return max(map(_lipschitz, _traces(field, z0, times)))
+    return max(map(_lipschitz, _traces(field, z0, span)))
 
 
 @torch.inference_mode(False)
-def offset_bound(field: Field, z0: Any, span: Sequence[float] = (0.0, 1.0)) -> float:
+def offset_bound(field: FieldFunction, z0: Any, span: Sequence[float] = (0.0, 1.0)) -> float:
     """A number c with ``|f(t, 0)| <= c`` for all t in the span, or infinity if none is found.
 
     The arguments are those of ``lipschitz_bound``.
     """
-    times = checked_span(span)
-    return max(map(_offset, _traces(field, z0, times)))
+    return max(map(_offset, _traces(field, z0, span)))
 
 
 @torch.inference_mode(False)
-def field_bounds(field: Model, z: Tensor, span: Sequence[float]) -> tuple[float, float]:
+def field_bounds(field: Model, z: Tensor, span: tuple[float, float]) -> tuple[float, float]:
     """Both bounds in evaluation mode, for a field that has been checked at the door."""
     with field.running():
-        traced = _trace(field, z, checked_span(span))
+        traced = _trace(field, z, (min(span), max(span)))
     return _lipschitz(traced), _offset(traced)
 
 
@@ -103,16 +102,6 @@ def _interval(first: float, last: float) -> Enclosure:
     return Enclosure(*torch.tensor([first, last], dtype=torch.float64))
 
 
-def checked_span(span: Any) -> tuple[float, float]:
-    try:
-        first, last = sorted(float(end) for end in span)
-    except (TypeError, ValueError):
-        first = last = math.nan
-    if not math.isfinite(last - first):
-        raise InputError(f"span must be two finite times, as in (0, 1), but is {span!r}.")
-    return first, last
-
-
 @contextmanager
 def _restored(field: Model) -> Iterator[dict[Any, Any]]:
     """Undoes what calls do to the field, and to any memory that they write."""
@@ -143,9 +132,10 @@ def _trace(field: Model, z: Tensor, times: tuple[float, float]) -> Traced:
     return traces[0], times
 
 
-def _traces(function: Field, z0: Any, times: tuple[float, float]) -> list[Traced]:
+def _traces(function: FieldFunction, z0: Any, span: Any) -> list[Traced]:
     """The reader's own field, traced in evaluation mode, and as it is if that is different."""
-    start = initial_state(z0, WIDEST)
+    span = time_span(span)
+    times, start = (min(span), max(span)), initial_state(z0, WIDEST)
     if start.is_tuple:
         raise InputError(f"z0 must be one state: a single array of 1 to {WIDEST:,} real numbers.")
     field = take_in_field(function, z0, start, times)

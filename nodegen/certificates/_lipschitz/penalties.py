@@ -13,10 +13,12 @@ from torch.utils._pytree import tree_leaves
 from nodegen._core.arrays import numbers
 from nodegen._core.errors import InputError
 from nodegen.bounds.tensors import log_bound_from_norms
-from nodegen.certificates._lipschitz.constants import Field, checked_span
+from nodegen.certificates._inputs import time_span
+from nodegen.certificates._lipschitz.constants import FieldFunction
 from nodegen.certificates._lipschitz.elementwise import SLOPES
 from nodegen.certificates._lipschitz.refusal import UnsupportedField
 from nodegen.certificates._lipschitz.tracing import LEAVES_TORCH, METADATA
+from nodegen.certificates._models.door import own_kinds
 from nodegen.certificates._models.fields import failure
 from nodegen.certificates._models.running import evaluation_mode, no_random_draws
 
@@ -167,7 +169,7 @@ def _through_activation(chain: Chain, slopes: Any, at_zero: Tensor) -> Chain | N
     return Chain(chain.weights[:-1], chain.biases[:-1]).then(weight, bias)
 
 
-def _chain(field: Field, z: Tensor, times: tuple[float, float]) -> Chain:
+def _chain(field: FieldFunction, z: Tensor, times: tuple[float, float]) -> Chain:
     watch, t = LayerWatch(), z.new_tensor(times[0])
     watch.known = {id(z): (z, Chain()), id(t): (t, Clock(max(map(abs, times))))}
     with evaluation_mode(field), no_random_draws("field", field, z.device):
@@ -190,7 +192,7 @@ def _chain(field: Field, z: Tensor, times: tuple[float, float]) -> Chain:
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-def penalty(field: Field, z0: Any, span: Sequence[float] = (0.0, 1.0)) -> Tensor:
+def penalty(field: FieldFunction, z0: Any, span: Sequence[float] = (0.0, 1.0)) -> Tensor:
     """log V of the repaired Lemma 5.1 for your field: a tensor to add to a training loss.
 
     V bounds the length of the state all through the span. It is ``(r + L c) exp(L L_f)``, where
@@ -208,13 +210,15 @@ def penalty(field: Field, z0: Any, span: Sequence[float] = (0.0, 1.0)) -> Tensor
         UnsupportedField: The field does anything else. The message names the operation.
         InputError: An argument is bad, or none of the field's weights is being trained.
     """
-    times, starts = checked_span(span), torch.atleast_1d(torch.tensor(numbers("z0", z0)))
+    first, last = sorted(time_span(span))
+    starts = torch.atleast_1d(torch.tensor(numbers("z0", z0)))
     if not callable(field) or not starts.numel():
         raise InputError("penalty needs a field f(t, z), and a z0 that holds at least one state.")
-    weights = list(field.parameters()) if isinstance(field, torch.nn.Module) else []
-    like = [*weights, *([z0] if isinstance(z0, Tensor) and z0.is_floating_point() else [])]
-    starts = starts.to(like[0] if like else torch.empty(0))
-    chain = _chain(field, starts[:1].clone() if starts.ndim > 1 else starts.clone(), times)
+    # This runs at every step of training, so it tries only the likeliest kind: the weights'.
+    kinds = [kind for kind in own_kinds(field, z0) if kind[0].is_floating_point]
+    dtype, device = kinds[-1] if kinds else (torch.get_default_dtype(), torch.get_default_device())
+    starts = starts.to(device, dtype)
+    chain = _chain(field, starts[:1].clone() if starts.ndim > 1 else starts.clone(), (first, last))
     norms = torch.stack(chain.weights)[None], torch.stack(chain.biases)[None]
     if not any(norm.requires_grad for norm in norms):
         raise InputError(
@@ -226,4 +230,4 @@ def penalty(field: Field, z0: Any, span: Sequence[float] = (0.0, 1.0)) -> Tensor
     radius = vector_norm(starts.double().reshape(len(starts) if starts.ndim > 1 else 1, -1), dim=1)
     # From 0 with no biases, V is 0, and its logarithm would make the loss infinite.
     radius = radius.max().clamp(min=torch.finfo(torch.float32).tiny)
-    return log_bound_from_norms(*norms, radius, times[1] - times[0])[0].to(starts.dtype)
+    return log_bound_from_norms(*norms, radius, last - first)[0].to(starts.dtype)

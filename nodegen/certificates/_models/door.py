@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.parameter import is_lazy
 
-from nodegen._core.arrays import plain
+from nodegen._core.arrays import unwrapped
 from nodegen._core.errors import InputError
 from nodegen.certificates._models.parts import module_of
 from nodegen.certificates._models.running import (
@@ -76,7 +76,7 @@ class Model:
         if isinstance(output, Tensor) and output.dtype in (torch.float64, torch.float32):
             return output.numpy(force=True).astype(float)
         try:
-            values = np.asarray(plain(output))
+            values = np.asarray(unwrapped(output))
         except (TypeError, ValueError):
             values = np.asarray(None)
         if values.dtype.kind not in "biufc":
@@ -100,15 +100,20 @@ def one_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())}"[:300].rstrip(".")
 
 
-def _ways_to_call(
-    name: str, function: Any, given: Any, times: bool, whole: bool
-) -> Iterator[Model]:
-    """The precisions and devices to try, with those that the reader uses first."""
+def own_kinds(function: Any, given: Any) -> list[tuple[torch.dtype, torch.device]]:
+    """The precision and device of the reader's input, then of the weights, where there are any."""
     module = module_of(function)
     weights = [] if module is None else [*module.parameters(), *module.buffers()]
     weights = [weight for weight in weights if weight.is_floating_point() or weight.is_complex()]
     kinds = [(given.dtype, given.device)] if isinstance(given, Tensor) else []
-    kinds += [(weight.dtype.to_real(), weight.device) for weight in weights[:1]]
+    return kinds + [(weight.dtype.to_real(), weight.device) for weight in weights[:1]]
+
+
+def _ways_to_call(
+    name: str, function: Any, given: Any, times: bool, whole: bool
+) -> Iterator[Model]:
+    """The precisions and devices to try, with those that the reader uses first."""
+    kinds = own_kinds(function, given)
     kinds += [(torch.float64, CPU), (torch.float32, CPU), *[(torch.int64, CPU)] * whole]
     if times:
         kinds = [kind for kind in kinds if kind[0].is_floating_point]

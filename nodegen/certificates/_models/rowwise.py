@@ -18,9 +18,13 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from nodegen._core.arrays import plain, squeezed
+from nodegen._core.arrays import (
+    as_rows,
+    squeezed,
+    unwrapped,
+)
 from nodegen._core.errors import InputError
-from nodegen.certificates import inputs
+from nodegen.certificates import _inputs
 from nodegen.certificates._models.door import (
     SAME,
     Model,
@@ -77,7 +81,7 @@ def _alone(x: np.ndarray, shape: tuple[int, ...], index: int, model: Model) -> n
     """The flat prediction for one row. ``shape`` is that of a row of y."""
     found = _call(model, model.function, x[index : index + 1], index)
     several = isinstance(found, tuple | list) and len(found) > 1
-    if several and any(map(pd.api.types.is_list_like, plain(found))):
+    if several and any(map(pd.api.types.is_list_like, unwrapped(found))):
         kind = type(found).__name__
         raise InputError(f"The model returns a {kind} of {len(found)} items. {PREDICTION}")
     values = model.real(found, PREDICTION)
@@ -177,13 +181,13 @@ class RowwisePredictor:
         return predictions
 
     def __call__(self, x: Any) -> np.ndarray:
-        rows = inputs.table("x", inputs.by_name(x, self.names), finite=False)
+        rows = as_rows("x", _inputs.by_name(x, self.names), finite=False)
         if rows.shape[1:] != self.x_shape:
             raise InputError(f"x must have rows of shape {self.x_shape}, but is {rows.shape}.")
         if not self.unchanged():
             raise changed("model")
         if self.model.dtype.is_floating_point or np.array_equal(
-            plain(self.model.tensor(rows)), rows
+            unwrapped(self.model.tensor(rows)), rows
         ):
             return self.run(rows)
         # Where the model treats whole numbers like any others, it may be given any.

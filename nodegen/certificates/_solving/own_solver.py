@@ -15,7 +15,7 @@ from nodegen._core.arrays import numbers
 from nodegen._core.errors import InputError, unknown_name
 from nodegen.certificates._models.door import one_line
 from nodegen.certificates._models.fields import failure, inside
-from nodegen.certificates._solving.checked import (
+from nodegen.certificates._solving.accurate import (
     LARGEST_STATE,
     NODES_PER_STEP,
     Problem,

@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from nodegen._core.arrays import plain, squeezed
+from nodegen._core.arrays import (
+    as_column,
+    as_outcomes,
+    squeezed,
+    unwrapped,
+)
 from nodegen._core.errors import InputError
-from nodegen.certificates import inputs
 from nodegen.certificates._models.door import Model, agree, copies, one_line, outputs, take_in
 from nodegen.certificates._models.fields import Start
 from nodegen.certificates._models.running import preserved
-from nodegen.certificates._solving.checked import LARGEST_STATE
+from nodegen.certificates._solving.accurate import LARGEST_STATE
 from nodegen.certificates.polygons import Polygon
 
 #: A readout is also called on this many states singly, to see that it does not mix them.
@@ -59,8 +63,8 @@ def reader(readout: Any, start: Start, shape: tuple[int, ...]) -> Callable[[Poly
             )
         return lambda states: states
     if not callable(readout):
-        chosen = inputs.column("readout", readout)
-        if np.asarray(plain(readout)).dtype == bool:
+        chosen = as_column("readout", readout)
+        if np.asarray(unwrapped(readout)).dtype == bool:
             if len(chosen) != size:
                 raise InputError(
                     f"As a mask, readout needs {size} entries, one for each coordinate."
@@ -75,7 +79,7 @@ def reader(readout: Any, start: Start, shape: tuple[int, ...]) -> Callable[[Poly
             if callable(readout)
             else states.points[:, chosen.astype(int)]
         )
-        points = inputs.shaped_outcomes("The readout's result", found, len(states.nodes))
+        points = as_outcomes("The readout's result", found, len(states.nodes))
         if squeezed(points.shape[1:]) != squeezed(shape) or np.abs(points).max() > LARGEST_STATE:
             raise InputError(
                 f"readout must give rows of shape {shape} and of moderate size, like y, but gives "

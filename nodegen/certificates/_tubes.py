@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
+from nodegen.certificates._pilot import smooth_polygon
 from nodegen.certificates.losses import capped_losses, lengths
-from nodegen.certificates.pilot import smooth_polygon
 from nodegen.certificates.polygons import Polygon
 
 #: The centre is a polygon through the pilot rows, smoothed over one of these numbers of cells.
@@ -94,6 +94,7 @@ def enclose(
     def tube(multiple: float) -> tuple[float, Tube]:
         wall = np.minimum(multiple * doubt, 1)
         heights, stairs, cost = staircase(gaps - wall, rows)
-        return cost - rows @ np.log1p(-SEARCH_STAKE * wall), Tube(centre, wall + heights, stairs)
+        cost -= float(rows @ np.log1p(-SEARCH_STAKE * wall))
+        return cost, Tube(centre, wall + heights, stairs)
 
     return min(map(tube, MULTIPLES), key=lambda found: found[0])[1]

@@ -11,7 +11,7 @@ from scipy.interpolate import interp1d
 from torchdiffeq import odeint
 
 from nodegen import InputError, certify_curve
-from nodegen.certificates._solving import checked
+from nodegen.certificates._solving import accurate
 
 
 def certify(field, z0, span, **options):
@@ -73,7 +73,7 @@ def test_the_field_is_never_called_outside_the_span(span, precision):
 
 
 def test_a_solution_that_does_not_repeat_gets_no_certificate(monkeypatch):
-    monkeypatch.setattr(checked, "ROUNDS", checked.ROUNDS[:2])
+    monkeypatch.setattr(accurate, "ROUNDS", accurate.ROUNDS[:2])
 
     def lorenz(t, z):
         x, y, w = z.tolist()
@@ -124,7 +124,7 @@ def test_a_field_in_single_precision_is_not_asked_for_more_digits():
 
 
 def test_a_field_that_differs_under_vmap_is_scanned_call_by_call(monkeypatch):
-    monkeypatch.setattr(checked, "SCAN_TIMES", {True: (64, 32)})
+    monkeypatch.setattr(accurate, "SCAN_TIMES", {True: (64, 32)})
 
     def field(t, z):
         try:

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.interpolate import BSpline
 from scipy.linalg import solveh_banded
 
-from nodegen.certificates.losses import lengths
+from nodegen.certificates.losses import capped, lengths
 from nodegen.certificates.polygons import Polygon
 
 DEGREE = 3
@@ -45,7 +45,7 @@ def in_caps(y: np.ndarray, cap: float) -> tuple[np.ndarray, np.ndarray]:
     return origin, np.clip((y - origin) / cap, -FAR, FAR)
 
 
-def _bands(matrix: sparse.sparray) -> np.ndarray:
+def _bands(matrix: sparse.csr_array) -> np.ndarray:
     """The main diagonal and the next three, as ``solveh_banded`` takes them."""
     return np.array([np.pad(matrix.diagonal(k), (0, k)) for k in range(4)])
 
@@ -74,7 +74,7 @@ def _fit(places: np.ndarray, y: np.ndarray, cells: int) -> Pilot:
 def fit_pilot(places: np.ndarray, y: np.ndarray, cap: float) -> Pilot:
     """The spline whose number of cells promises the least capped loss on new rows."""
     fits = (_fit(places, y, cells) for cells in CELL_COUNTS if cells <= max(len(y) // 2, 1))
-    return min(fits, key=lambda fit: np.minimum(fit.distances, cap).mean())
+    return min(fits, key=lambda fit: capped(fit.distances, cap).mean())
 
 
 def smooth_polygon(
@@ -92,7 +92,7 @@ def smooth_polygon(
     bends = reach**order * sparse.diags_array(
         DIFFERENCES[order], offsets=range(order + 1), shape=shape
     )
-    bands = _bands(design.T @ design + bends.T @ bends)
+    bands = _bands(sparse.csr_array(design.T @ design + bends.T @ bends))
     # Just above the rounding error, so that long gaps and tied times leave it solvable.
     bands[0] += 1e-14 * bands[0].max()
     origin, scaled = in_caps(y, cap)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from nodegen.certificates.splits import shuffled_rows
+from nodegen._core.shuffle import shuffled_rows
 
 
 def test_it_is_a_permutation_whatever_the_order_and_layout_of_the_rows():

@@ -156,7 +156,7 @@ class _Steps:
 
 def _accepted_steps(
     problem: Problem, stops: Sequence[float], fewest: int, tolerance: float, scale: float
-) -> Iterator[RK45]:
+) -> Iterator["RK45[np.float64]"]:
     """The solver after each step. It starts afresh at each of the times ``stops``."""
     moved, spent, count = np.zeros(len(problem.start.values)), 0, 0
     times = sorted({*problem.span, *stops}, reverse=problem.horizon < 0)
@@ -186,7 +186,8 @@ def _accepted_steps(
 def _solve(problem: Problem, *settings: Any) -> _Steps:
     ends, coefficients = [0.0], []
     for solver in _accepted_steps(problem, *settings):
-        piece = solver.dense_output()
+        # After a step this is a polynomial, whose class SciPy does not export.
+        piece: Any = solver.dense_output()
         ends.append(solver.t)
         coefficients.append(np.vstack([piece.y_old, piece.h * piece.Q.T]))
     return _Steps(np.array(ends), np.array(coefficients))

@@ -1,51 +1,15 @@
-"""The caller's rows as NumPy arrays, checked once at the door."""
+"""The caller's times, spans, pairs and named columns, checked once on the way in."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nodegen._core.arrays import numbers, plain
+from nodegen._core.arrays import (
+    as_column,
+    unwrapped,
+)
 from nodegen._core.errors import InputError
-
-MOST_ROWS = 10_000_000
-MOST_COLUMNS = 1_000
-
-
-def table(name: str, values: Any, *, finite: bool = True) -> np.ndarray:
-    """``values`` with one row for each observation, and at least two axes."""
-    array = np.atleast_1d(numbers(name, values, finite=finite))
-    if not array.size:
-        raise InputError(f"{name} is empty. Give at least one row.")
-    if len(array) > MOST_ROWS:
-        raise InputError(f"{name} has over {MOST_ROWS:,} rows. Use a random subset.")
-    return array[:, None] if array.ndim == 1 else array
-
-
-def column(name: str, values: Any) -> np.ndarray:
-    """``values`` as one number for each row."""
-    array = table(name, values)
-    if array.size > len(array):
-        raise InputError(f"{name} must hold one number for each row, but has shape {array.shape}.")
-    return array.ravel()
-
-
-def shaped_outcomes(name: str, values: Any, rows: int) -> np.ndarray:
-    """``values`` as ``rows`` rows, each in its own shape."""
-    array = table(name, values)
-    if len(array) != rows:
-        raise InputError(
-            f"{name} must have {rows:,} rows, one for each time or input, "
-            f"but has shape {array.shape}."
-        )
-    if array[0].size > MOST_COLUMNS:
-        raise InputError(f"{name} has over {MOST_COLUMNS:,} columns. Certify fewer at a time.")
-    return array
-
-
-def outcomes(name: str, values: Any, rows: int) -> np.ndarray:
-    """``values`` as ``rows`` rows by d columns."""
-    return shaped_outcomes(name, values, rows).reshape(rows, -1)
 
 
 def by_name(values: Any, names: pd.Index | None) -> Any:
@@ -87,28 +51,29 @@ def _seconds(values: Any) -> Any:
 
 def times(name: str, values: Any) -> np.ndarray:
     """One time for each row, as plain numbers."""
-    return column(name, _seconds(plain(values)))
+    return as_column(name, _seconds(unwrapped(values)))
 
 
 def holds_series(t: Any) -> bool:
     """Whether each entry of ``t`` is an array of times, and not one time."""
-    given = plain(t)
+    given = unwrapped(t)
     listed = isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.ndim > 0)
     return listed and len(given) > 0 and pd.api.types.is_list_like(given[0])
 
 
 def time_span(span: Any) -> tuple[float, float]:
-    """The time of z0 and the other end, which is the earlier one for a backward solve."""
-    first, last = times("span", list(pair("span", span, "(t0, t1)"))).tolist()
-    if not 0 < abs(last - first) < np.inf:
-        raise InputError(f"span must be two different times (t0, t1), but is {first, last}.")
+    """Two finite times, in the order given. The second is the earlier for a backward solve."""
+    ends = [unwrapped(end) for end in pair("span", span, "(t0, t1)")]
+    first, last = times("span", ends).tolist()
+    if np.isinf(last - first):
+        raise InputError(f"span must have a finite length, but is {first, last}.")
     return first, last
 
 
 def shares_of_span(name: str, values: Any, span: tuple[float, float]) -> np.ndarray:
     """Each time's place in ``span``, from 0 to 1."""
-    given = _seconds(plain(values))
-    t = column(name, given)
+    given = _seconds(unwrapped(values))
+    t = as_column(name, given)
     # In single precision, the span's own end can round to a time just outside it.
     ends = np.array(span, np.float32 if getattr(given, "dtype", None) == np.float32 else float)
     outside = (t < min(*span, *ends.tolist())) | (t > max(*span, *ends.tolist()))
