@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.spatial import KDTree
 
+from nodegen._core.arrays import numbers
 from nodegen._core.errors import InputError
 from nodegen._core.validation import SEED, Whole
 
@@ -20,23 +20,9 @@ DIMENSION = Whole(2, 1000)
 CANDIDATES_PER_POINT = 30
 
 
-def finite_array(values: Any, name: str) -> np.ndarray:
-    """A float64 copy of a list, array or tensor of real numbers."""
-    if isinstance(values, torch.Tensor):
-        values = values.detach().cpu()
-        values = values.double() if values.is_floating_point() else values
-    try:
-        array = np.asarray(values).astype(float, casting="same_kind")
-    except (TypeError, ValueError, RuntimeError):
-        raise InputError(f"{name} must be a rectangular array of real numbers.") from None
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} holds NaN or infinity. Remove or replace those entries.")
-    return array
-
-
 def unit_rows(x: Any, *, stacked: bool = False) -> np.ndarray:
     """``x`` as an array of unit rows. If ``stacked``, it may hold one matrix for each run."""
-    rows = finite_array(x, "x")
+    rows = numbers("x", x)
     if not rows.size or not 2 <= rows.ndim <= 2 + stacked:
         raise InputError(f"x must have shape (n, d), one input a row, but has shape {rows.shape}.")
     norms = np.hypot.reduce(rows, axis=-1, keepdims=True, initial=0)
@@ -67,7 +53,7 @@ def distinct_rows(x: Any, *, stacked: bool = False) -> np.ndarray:
 
 def labels_for(rows: np.ndarray, y: Any) -> np.ndarray:
     """``y`` as an array with one label in [-1, 1] for each row."""
-    labels = finite_array(y, "y")
+    labels = numbers("y", y)
     if labels.shape != rows.shape[:-1]:
         raise InputError(
             f"y must have shape {rows.shape[:-1]}, one label a row, but has shape {labels.shape}."
@@ -76,7 +62,7 @@ def labels_for(rows: np.ndarray, y: Any) -> np.ndarray:
         raise InputError(
             f"Assumption 1 asks for labels in [-1, 1], but one has size {largest:.7g}. Rescale y."
         )
-    return labels
+    return labels.copy()
 
 
 def circle(n: int) -> np.ndarray:
@@ -110,14 +96,14 @@ def spread(n: int, d: int, seed: int = 0) -> np.ndarray:
 
 def to_sphere(points: Any) -> np.ndarray:
     """Lift any points to the unit sphere, one dimension up, by stereographic projection."""
-    v = finite_array(points, "points")
+    v = numbers("points", points)
     squared = (v**2).sum(axis=-1, keepdims=True)
     return np.concatenate([2 * v, 1 - squared], axis=-1) / (1 + squared)
 
 
 def from_sphere(points: Any) -> np.ndarray:
     """The inverse of ``to_sphere``. A point off the sphere is taken by its direction."""
-    z = finite_array(points, "points")
+    z = numbers("points", points)
     return z[..., :-1] / (np.linalg.norm(z, axis=-1, keepdims=True) + z[..., -1:])
 
 

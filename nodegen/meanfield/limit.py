@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 from torchdiffeq import odeint
 
+from nodegen._core.arrays import numbers
 from nodegen._core.devices import choose_device
 from nodegen._core.errors import InputError
 from nodegen._core.formatting import upper_bound
 from nodegen._core.validation import Number
 from nodegen.meanfield.activations import activation_named
-from nodegen.meanfield.data import finite_array, unit_rows
+from nodegen.meanfield.data import unit_rows
 
 TIGHT_TOLERANCE = 1e-11
 #: The trapezoid rule for a Gaussian mean: its range in standard deviations, and its spacing in
@@ -37,7 +38,7 @@ def limit_features(
     """
     sigma, alpha = activation_named(activation).value, Number(0).checked("alpha", alpha)
     start = torch.as_tensor(unit_rows(x), device=choose_device(device))
-    centre, d = start.new_tensor(finite_array(mean, "mean")), start.shape[1]
+    centre, d = start.new_tensor(numbers("mean", mean).copy()), start.shape[1]
     if centre.shape != (2 * d + 1,):
         raise InputError(f"mean must hold 2d + 1 = {2 * d + 1} numbers: u, then w, then b.")
     u, w, b = centre.split([d, d, 1])

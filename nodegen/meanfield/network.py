@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nodegen._core.arrays import numbers
 from nodegen._core.devices import choose_device
 from nodegen._core.errors import InputError
 from nodegen._core.validation import Number
 from nodegen.meanfield._engine import passes
 from nodegen.meanfield.activations import Activation, activation_named
-from nodegen.meanfield.data import distinct_rows, finite_array, unit_rows
+from nodegen.meanfield.data import distinct_rows, unit_rows
 
 ALPHA = Number(0, 10_000)
 BETA = Number(0.001, 10_000)
@@ -117,7 +118,7 @@ def make_network(
         activation: ``erf``, ``tanh`` or ``identity``.
         device: ``auto``, ``cpu`` or ``cuda``.
     """
-    theta, omega = finite_array(encoder, "encoder"), finite_array(head, "head")
+    theta, omega = numbers("encoder", encoder).copy(), numbers("head", head).copy()
     filled = theta.ndim == 3 and omega.ndim == 2 and theta.size and omega.size
     if not (filled and theta.shape[2] == 2 * omega.shape[1] - 3 > 1):
         raise InputError(

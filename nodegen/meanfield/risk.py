@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from nodegen._core.arrays import numbers
 from nodegen._core.errors import InputError
 from nodegen._core.intervals import mean_with_interval
 from nodegen._core.progress import ProgressCallback, part_of
@@ -18,7 +19,6 @@ from nodegen.meanfield.data import (
     DIMENSION,
     MOST_TRAINING_ROWS,
     POINTS,
-    finite_array,
     sphere,
     unit_rows,
 )
@@ -49,7 +49,7 @@ def teacher(x: Any, activation: str = "erf") -> np.ndarray:
 
 def zero_one_risk(outputs: Any, y: Any) -> Any:
     """The share of outputs whose sign is not the label's. An output of 0 counts as an error."""
-    return np.mean(finite_array(outputs, "outputs") * finite_array(y, "y") <= 0, axis=-1)
+    return np.mean(numbers("outputs", outputs) * numbers("y", y) <= 0, axis=-1)
 
 
 def risk_sweep(

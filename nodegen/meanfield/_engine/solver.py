@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nodegen._core.arrays import numbers
 from nodegen._core.errors import InputError
 from nodegen._core.formatting import number
 from nodegen._core.progress import ProgressCallback
@@ -16,7 +17,6 @@ from nodegen._core.validation import Number
 from nodegen.meanfield._engine import chebyshev
 from nodegen.meanfield._engine.flow import Flow
 from nodegen.meanfield._engine.history import Snapshot
-from nodegen.meanfield.data import finite_array
 
 TOLERANCE = Number(1e-10, 0.01)
 MOST_STAGES = 200
@@ -46,7 +46,7 @@ class Solver:
     def follow(self, times: Any) -> Iterator[Snapshot]:
         """The flow at time 0, and at each of ``times`` in order."""
         flow, tolerance = self.flow, TOLERANCE.checked("tolerance", self.tolerance)
-        stops = np.union1d(finite_array(times, "times"), [0]).tolist()
+        stops = np.union1d(numbers("times", times), [0]).tolist()
         if stops[0] < 0:
             raise InputError(f"times must be at least 0, but one is {stops[0]:g}.")
         point = flow.at(torch.zeros_like(flow.metric))
