@@ -104,6 +104,7 @@ def test_the_bound_by_a_posterior_is_its_theorem_term_by_term(dimension, noise, 
     assert 0.99 < np.exp(-priors.prices).sum() <= 1
     assert len(priors.prices) == len(priors.variances)
     chances = np.exp(-priors.prices[posterior.prior]) * 0.6 * 4.0 ** -abs(doublings) * 0.95
+    assert posterior.kl == pytest.approx(divergence)
     assert found.nats == pytest.approx(divergence - np.log(chances))
 
     fine = np.union1d(GRID, nodes)
