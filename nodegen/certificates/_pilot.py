@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.interpolate import BSpline
 from scipy.linalg import solveh_banded
 
-from nodegen.certificates.losses import capped, lengths
+from nodegen._core.losses import capped, lengths
 from nodegen.certificates.polygons import Polygon
 
 DEGREE = 3

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
+from nodegen._core.losses import capped_losses, lengths
 from nodegen.certificates._pilot import smooth_polygon
-from nodegen.certificates.losses import capped_losses, lengths
 from nodegen.certificates.polygons import Polygon
 
 #: The centre is a polygon through the pilot rows, smoothed over one of these numbers of cells.

@@ -16,6 +16,7 @@ from nodegen._core.arrays import (
     unwrapped,
 )
 from nodegen._core.errors import InputError
+from nodegen._core.losses import lengths
 from nodegen._core.validation import DELTA, LOSS_CAP, SEED
 from nodegen.certificates import _inputs, _repeats
 from nodegen.certificates._models.door import SAME, Model, agree, copies, outputs, steady_outputs
@@ -24,7 +25,7 @@ from nodegen.certificates._models.running import preserved
 from nodegen.certificates._solving import readouts
 from nodegen.certificates._solving.accurate import Problem, Solution, solve
 from nodegen.certificates._solving.own_solver import Solver, solve_as_given
-from nodegen.certificates.losses import Errors, constant_risk, lengths
+from nodegen.certificates.losses import Errors, constant_risk
 from nodegen.certificates.polygons import Polygon
 from nodegen.certificates.results import (
     HELD_OUT,

@@ -1,4 +1,4 @@
-"""The capped loss, and the constant predictor that a model should beat."""
+"""A model's errors on held-out units, and the constant predictor that a model should beat."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,25 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from nodegen._core.losses import capped, capped_losses, lengths
+
 #: The search for the best constant uses at most about this many values.
 SEARCH_VALUES = 20_000
 STARTS = 16
 STEPS = 40
-
-
-def lengths(vectors: np.ndarray) -> np.ndarray:
-    """The Euclidean length of each row; infinite if its square overflows."""
-    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-
-
-def capped(errors: np.ndarray, cap: float) -> np.ndarray:
-    """The loss of each error: ``min(error, cap)``. An error that is NaN has the largest loss."""
-    return np.fmin(errors, cap)
-
-
-def capped_losses(y: np.ndarray, predictions: np.ndarray, cap: float) -> np.ndarray:
-    """``min(|y - prediction|, cap)`` for each row of the n by d array ``y``."""
-    return capped(lengths(y - predictions), cap)
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,19 @@
 """Certificates for a map x -> y, from held-out rows."""
 
-from collections.abc import Callable
 from typing import Any
 
 from nodegen._core.arrays import (
     as_outcomes,
     as_rows,
 )
+from nodegen._core.losses import lengths
+from nodegen._core.progress import ProgressCallback
 from nodegen._core.validation import DELTA, LOSS_CAP
 from nodegen.certificates import _inputs, _repeats
 from nodegen.certificates._models.door import unsteady
 from nodegen.certificates._models.rowwise import rowwise
 from nodegen.certificates._models.running import preserved
-from nodegen.certificates.losses import Errors, constant_risk, lengths
+from nodegen.certificates.losses import Errors, constant_risk
 from nodegen.certificates.results import (
     HELD_OUT,
     INDEPENDENT,
@@ -30,7 +31,7 @@ def certify_map(
     held_out: Any,
     loss_cap: float,
     delta: float = 0.05,
-    progress: Callable[[float], None] | None = None,
+    progress: ProgressCallback | None = None,
 ) -> Certificate:
     """Bound the expected loss ``min(|y - model(x)|, loss_cap)`` on a new row.
 

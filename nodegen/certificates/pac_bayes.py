@@ -17,11 +17,11 @@ from functools import partial
 import numpy as np
 from scipy import fft, special
 
+from nodegen._core.losses import capped, lengths
 from nodegen._core.shuffle import shuffled_rows
 from nodegen.certificates._pilot import FAR, fit_pilot, in_caps
 from nodegen.certificates._tubes import Tube, enclose
 from nodegen.certificates.betting import best_bet, bound_at_stake
-from nodegen.certificates.losses import capped, lengths
 from nodegen.certificates.polygons import Polygon
 
 FEWEST_ROWS = 20

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nodegen.certificates.losses import lengths
+from nodegen._core.losses import lengths
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from nodegen._core.arrays import (
     squeezed,
 )
 from nodegen._core.errors import InputError
+from nodegen._core.losses import lengths
+from nodegen._core.progress import ProgressCallback
 from nodegen._core.validation import DELTA, LOSS_CAP, Text
 from nodegen.certificates import _inputs, _repeats
 from nodegen.certificates._models.door import (
@@ -31,7 +33,7 @@ from nodegen.certificates._models.fields import Start, take_in_field
 from nodegen.certificates._models.running import preserved
 from nodegen.certificates._solving.accurate import Problem, solve
 from nodegen.certificates._solving.own_solver import Solver
-from nodegen.certificates.losses import Errors, best_constant, lengths
+from nodegen.certificates.losses import Errors, best_constant
 from nodegen.certificates.results import Certificate, certificate_from, held_out_bounds
 
 MOST_TRAJECTORIES = 100_000
@@ -192,7 +194,7 @@ def certify_trajectories(
     options: Any = None,
     rtol: Any = None,
     atol: Any = None,
-    progress: Callable[[float], None] | None = None,
+    progress: ProgressCallback | None = None,
 ) -> Certificate:
     """Bound the expected error of a forecast from a new start, with held-out trajectories.
 

@@ -1,14 +1,15 @@
 """The ladder of bounds on the noisy circle."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
+from nodegen._core.losses import capped_losses
+from nodegen._core.progress import ProgressCallback
 from nodegen._core.validation import POSITIVE, SEED, Several, Whole
 from nodegen.certificates.betting import kl_bound, risk_bound
 from nodegen.certificates.curves import certify_curve
-from nodegen.certificates.losses import capped_losses
 from nodegen.circle.problem import (
     HORIZON,
     LOSS_CAP,
@@ -30,7 +31,7 @@ def ladder(
     width: int = 100,
     delta: float = 0.05,
     seed: int = 0,
-    progress: Callable[[float], None] | None = None,
+    progress: ProgressCallback | None = None,
 ) -> pd.DataFrame:
     """Every bound for a neural ODE fitted to the noisy circle, with loss ``min(|y - z|, 2) / 2``.
 

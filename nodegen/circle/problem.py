@@ -15,8 +15,8 @@ from torchdiffeq import odeint
 
 from nodegen._core.arrays import as_column, as_outcomes
 from nodegen._core.devices import one_thread
+from nodegen._core.losses import lengths
 from nodegen._core.validation import SEED, Whole
-from nodegen.certificates.losses import lengths
 
 HORIZON = 10.0
 NOISE = 0.5

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.linalg import expm
 
 from nodegen._core.errors import InputError
+from nodegen._core.losses import capped_losses
 from nodegen._core.progress import ProgressCallback, silent
 from nodegen._core.validation import SEED, Number, Whole
 
@@ -80,8 +81,7 @@ def descend(inputs: np.ndarray, outcomes: np.ndarray, blocks: int) -> Iterator[n
 
 
 def _risk(weights: np.ndarray, inputs: np.ndarray, outcomes: np.ndarray) -> float:
-    distances = np.linalg.norm(predict(weights, inputs) - outcomes, axis=1)
-    return float(np.minimum(distances, DISTANCE_CAP).mean())
+    return float(capped_losses(outcomes, predict(weights, inputs), DISTANCE_CAP).mean())
 
 
 def _norms(weights: np.ndarray) -> dict[str, float]:

@@ -24,6 +24,7 @@ from nodegen._core.arrays import (
     unwrapped,
 )
 from nodegen._core.errors import InputError
+from nodegen._core.progress import ProgressCallback
 from nodegen.certificates import _inputs
 from nodegen.certificates._models.door import (
     SAME,
@@ -162,7 +163,7 @@ class RowwisePredictor:
     def unchanged(self) -> bool:
         return agree(self.expected, outputs(self.model, self.probes), SAME)
 
-    def run(self, x: np.ndarray, progress: Callable[[float], None] | None = None) -> np.ndarray:
+    def run(self, x: np.ndarray, progress: ProgressCallback | None = None) -> np.ndarray:
         """The predictions for checked rows."""
         predictions, done = np.empty((len(x), math.prod(self.y_shape))), 0
         with self.model.running():
