@@ -7,10 +7,11 @@ input is refused at once.
 import argparse
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
+from nodegen import tables
 from nodegen._core.errors import InputError, unknown_name
 from nodegen._core.validation import DELTA, DEVICE, SEED, Flag, Number, Rule, Several, Text, Whole
 from nodegen.experiments.limits import (
@@ -24,6 +25,17 @@ from nodegen.experiments.limits import (
     check_total,
 )
 from nodegen.tables import options
+
+#: The most inputs of the mean-field chapter at d = 2, where they lie on a circle.
+MOST_ON_A_CIRCLE = 32
+#: The parameters of your_model that go to ``read_table``. With no file, no column is named.
+READING: dict[str, Rule] = {
+    "time": Text(),
+    "inputs": options.ROLES["inputs"],
+    "values": replace(options.ROLES["values"], fewest=0),
+    "group": Text(),
+    **{name: options.ANSWERS[name].rule for name in ("missing", "decimal", "date_order")},
+}
 
 
 @dataclass(frozen=True)
@@ -43,21 +55,20 @@ class Settings:
         for name in values:
             if name not in self.rules:
                 raise unknown_name("parameter", name, self.rules)
-        plain = {name: self.rules[name].checked(name, value) for name, value in values.items()}
+        allowed = {name: self.rules[name].checked(name, value) for name, value in values.items()}
         if self.joint_check:
-            self.joint_check(plain)
-        return plain
+            self.joint_check(allowed)
+        return allowed
 
 
-MOST_ON_A_CIRCLE = 32
+class _SmoothActivation(Text):
+    """A choice of activations, whose refusal says why ReLU is not among them."""
 
-
-class _Smooth(Text):
     def __str__(self) -> str:
         return f"{super().__str__()}, as Assumption 3 asks for two bounded derivatives"
 
 
-def _check_sizes(values: Mapping[str, Any]) -> None:
+def _check_mean_field(values: Mapping[str, Any]) -> None:
     if values["M"] % 2 or values["K"] % 2:
         raise InputError("M and K must be even, as the particles start in pairs.")
     if values["K"] < 4 * values["n"]:
@@ -69,7 +80,7 @@ def _check_sizes(values: Mapping[str, Any]) -> None:
         )
 
 
-def _check_solution_penalty(values: Mapping[str, Any]) -> None:
+def _check_experiment_solution_penalty(values: Mapping[str, Any]) -> None:
     check_chapter(values)
     # The control on curves keeps its models, in double precision, to draw them.
     weights = sum(inputs * outputs for inputs, outputs in pairwise(CIRCLE_FIELD))
@@ -78,33 +89,20 @@ def _check_solution_penalty(values: Mapping[str, Any]) -> None:
     check_kept(curves, count, "Use fewer control_trials or rows.")
 
 
-def _check_lipschitz_penalty(values: Mapping[str, Any]) -> None:
+def _check_experiment_lipschitz_penalty(values: Mapping[str, Any]) -> None:
     check_chapter(values)
     fresh = min(10 * values["trials"], MOST_FRESH_SEEDS)
     check_total(len(values["penalties"]), fresh, values["epochs"])
 
 
-#: The parameters that go to ``read_table``, under its names.
-READING: dict[str, Rule] = {
-    "time": Text(),
-    "inputs": options.INPUTS,
-    "values": Several(Text(), 0, options.MOST_VALUES),
-    "group": Text(),
-    "missing": options.CELLS,
-    "decimal": options.DECIMAL,
-    "date_order": options.DATE_ORDER,
-}
-
-
 def reading_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords for ``read_table`` that the chapter's parameters set.
+    """The keywords for ``read_table`` that the parameters of your_model set.
 
     ``reading`` holds further options as the command takes them, as that is how errors name them.
     """
     found = argparse.Namespace(**{name: given[name] for name in READING if given.get(name)})
     parser = argparse.ArgumentParser(add_help=False, exit_on_error=False, allow_abbrev=False)
-    for name, settings in options.READING_FLAGS.items():
-        parser.add_argument(f"--{name.replace('_', '-')}", default=argparse.SUPPRESS, **settings)
+    options.add_flags(parser)
     try:
         unknown = parser.parse_known_args(shlex.split(given.get("reading", "")), found)[1]
     except (argparse.ArgumentError, ValueError) as error:
@@ -116,7 +114,7 @@ def reading_options(given: Mapping[str, Any]) -> dict[str, Any]:
     return vars(found)
 
 
-def _check_table(given: Mapping[str, Any]) -> None:
+def _check_your_model(given: Mapping[str, Any]) -> None:
     """Read the reader's file now, so that a bad one is refused before anything is trained."""
     chosen = reading_options(given)
     if not given.get("file"):
@@ -127,12 +125,10 @@ def _check_table(given: Mapping[str, Any]) -> None:
         raise InputError("A chapter cannot read standard input. Set file to a path.")
     if given.get("group") and given.get("independent"):
         raise InputError("Rows in groups are not independent. Set group or independent.")
-    from nodegen.tables import read_table
-
-    chosen.setdefault("values", [])
-    read_table(given["file"], **chosen)
+    tables.read_table(given["file"], **{"values": []} | chosen)
 
 
+#: The settings of each chapter, under its notebook's name.
 SETTINGS = {
     "index": Settings(
         rules={"seed": SEED, "sizes": Several(Whole(20, 1_000_000), fewest=0, most=10)},
@@ -186,7 +182,7 @@ SETTINGS = {
             "K": Whole(64, 32_768),
             "alpha": Number(0.1, 10),
             "beta": Number(0.5, 1000),
-            "activation": _Smooth(("erf", "tanh")),
+            "activation": _SmoothActivation(("erf", "tanh")),
             "seed": SEED,
             "sizes": Several(Whole(8, 1024), fewest=2, most=10),
             "repeats": Whole(3, 100),
@@ -194,7 +190,7 @@ SETTINGS = {
         },
         paper={"K": 2048, "M": 64, "sizes": [16, 32, 64, 128, 256], "repeats": 10},
         seconds=(35, 90),
-        joint_check=_check_sizes,
+        joint_check=_check_mean_field,
     ),
     "experiment_width": Settings(
         rules={"widths": WIDTHS, **SHARED},
@@ -206,13 +202,13 @@ SETTINGS = {
         rules={"penalties": PENALTIES, **SHARED},
         paper={"trials": 20, "control_trials": 10},
         seconds=(25, 50),
-        joint_check=_check_solution_penalty,
+        joint_check=_check_experiment_solution_penalty,
     ),
     "experiment_lipschitz_penalty": Settings(
         rules={"penalties": PENALTIES, **SHARED},
         paper={"control_trials": 20},
         seconds=(15, 15),
-        joint_check=_check_lipschitz_penalty,
+        joint_check=_check_experiment_lipschitz_penalty,
     ),
     "tighter_bounds": Settings(
         rules={
@@ -240,6 +236,6 @@ SETTINGS = {
         },
         paper={"rows": 2000, "epochs": 200},
         seconds=(30, 45),
-        joint_check=_check_table,
+        joint_check=_check_your_model,
     ),
 }

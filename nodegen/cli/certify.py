@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from nodegen import tables
 from nodegen._core.errors import InputError
 from nodegen._core.validation import DELTA, LOSS_CAP, SEED
 from nodegen.tables import options
@@ -39,11 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--loss-cap", type=float, metavar="M", help="the most that one row's error counts")
     add("--delta", type=float, default=0.05, help="the chance of a false bound (default: 0.05)")
     add("--seed", type=int, default=0, help="for the split and the fit (default: 0)")
-    reading = parser.add_argument_group(
-        "reading the file", "Where a file has two readings, the command names the one to add."
-    )
-    for name, settings in options.READING_FLAGS.items():
-        reading.add_argument(f"--{name.replace('_', '-')}", **settings)
+    options.add_flags(parser)
 
 
 def page_name(file: str, sheet: str | None = None) -> str:
@@ -61,20 +58,9 @@ def run(args: argparse.Namespace) -> int:
     DELTA.checked("--delta", args.delta)
     if args.loss_cap is not None:
         LOSS_CAP.checked("--loss-cap", args.loss_cap)
-    from nodegen.tables._reading.reading import read_table
-
-    table = read_table(
-        args.file,
-        time=args.time,
-        inputs=args.inputs or (),
-        values=args.values,
-        group=args.group,
-        **{
-            name: value
-            for name in options.READING_FLAGS
-            if (value := getattr(args, name)) is not None
-        },
-    )
+    keywords = options.ROLES.keys() | options.ANSWERS.keys()
+    given = {name: value for name, value in vars(args).items() if name in keywords}
+    table = tables.read_table(args.file, **given)
     try:
         args.out.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=args.out).close()
@@ -84,9 +70,8 @@ def run(args: argparse.Namespace) -> int:
         ) from None
     from nodegen.display import Progress, table_report
     from nodegen.publish.output import write_keeping
-    from nodegen.tables.study import certify_table
 
-    result = certify_table(
+    result = tables.certify_table(
         table,
         loss_cap=args.loss_cap,
         delta=args.delta,
@@ -94,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
         independent=args.independent,
         progress=Progress("Fitting and certifying"),
     )
-    page = args.out / page_name(args.file, args.sheet)
+    page = args.out / page_name(args.file, given.get("sheet"))
     if kept := write_keeping(page, table_report.page(result)):
         print(f"An earlier, different {page.name} is kept as {kept}", file=sys.stderr)
     if args.json:

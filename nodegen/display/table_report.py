@@ -16,7 +16,7 @@ from nodegen.display import table_plots
 from nodegen.display.figures import render
 from nodegen.tables.result import TableCertificate, outcome
 
-#: The report warns of a fit whose error is this many times its rival's, and not negligible.
+#: The report warns of a fit whose error is this many times the baseline's, and not negligible.
 POOR_FIT, NEGLIGIBLE = 1.5, 0.01
 BEATS_A_CONSTANT = {"failed": "no", "unproved": "not shown", "useful": "yes"}
 COLUMNS_SENTENCE = (
@@ -24,8 +24,6 @@ COLUMNS_SENTENCE = (
     "numbers drowns the others. Each column's own bound is in its own units, with its own cap. "
     "All the bounds hold together, with the probability that is stated."
 )
-
-Rows = list[dict[str, str]]
 
 
 def rows_sentence(result: TableCertificate) -> str:
@@ -47,7 +45,7 @@ def rows_sentence(result: TableCertificate) -> str:
 
 
 def fit_sentence(result: TableCertificate) -> str:
-    """The fit's error beside its rival's, with a warning if it is much larger."""
+    """The fit's error beside the baseline's, with a warning if it is much larger."""
     ours, theirs = map(result.held_out_error, (result.predictions, result.rival_predictions))
     sentence = (
         f"The training rows chose a {result.model}. Its mean error on the held-out rows, with no "
@@ -61,7 +59,7 @@ def fit_sentence(result: TableCertificate) -> str:
     return f"{sentence} So the choice was poor. Look for wild values in the residuals."
 
 
-def read_rows(result: TableCertificate) -> Rows:
+def read_rows(result: TableCertificate) -> list[dict[str, str]]:
     """What was read from each column."""
     return [
         {
@@ -76,7 +74,7 @@ def read_rows(result: TableCertificate) -> Rows:
     ]
 
 
-def column_rows(result: TableCertificate) -> Rows:
+def column_rows(result: TableCertificate) -> list[dict[str, str]]:
     """The bound for each of several value columns."""
     return [
         {
@@ -103,7 +101,7 @@ def _printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def _aligned(rows: Rows) -> str:
+def _aligned(rows: list[dict[str, str]]) -> str:
     lines = [list(rows[0]), *([*map(_printable, row.values())] for row in rows)]
     widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in lines)

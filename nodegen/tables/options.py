@@ -1,72 +1,117 @@
 """What a user may ask of a table. The command, the function and the chapter share these rules."""
 
+import argparse
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from inspect import get_annotations
 from numbers import Real
-from typing import Any
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 from nodegen._core.errors import InputError
-from nodegen._core.validation import Several, Text, split_at_commas
+from nodegen._core.validation import Rule, Several, Text, Whole, split_at_commas
 
 MOST_BYTES = 200_000_000
-MOST_ROWS = 2_000_000
+MOST_TABLE_ROWS = 2_000_000
 #: The header must be among this many first lines.
 HEAD_LINES = 500
-MOST_INPUTS = 200
-MOST_VALUES = 20
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
-INPUTS = Several(Text(), 0, MOST_INPUTS)
-VALUES = Several(Text(), 1, MOST_VALUES)
-TIME = Several(Text(), 0, 6)
-CELLS = Several(Text(), 0, 1000, different=False)
-DECIMAL = Text(("auto", "point", "comma"))
-DATE_ORDER = Text(("auto", "dmy", "mdy", "ymd", "dm", "md", "my", "ym"))
-SEPARATOR = Text(("auto", *SEPARATORS))
-QUOTES = Text(("auto", "stray", "multiline"))
-SKIP_OR_KEEP = Text(("auto", "skip", "keep"))
-WRAP = Text(("auto", "yes", "no"))
+#: How many columns each role takes.
+ROLES = {
+    "time": Several(Text(), 0, 6),
+    "inputs": Several(Text(), 0, 200),
+    "values": Several(Text(), 1, 20),
+    "group": Several(Text(), 0, 1),
+}
+TEXTS = Several(Text(), 0, 1000, different=False)
+DATE_ORDERS = ("dmy", "mdy", "ymd", "dm", "md", "my", "ym")
+#: How argparse takes a list of columns.
+LISTED: dict[str, Any] = {"type": split_at_commas, "action": "extend", "metavar": "COLUMN,..."}
+
+Label = TypeVar("Label", str, int)
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """The columns that a user asks for, each by its name or its position."""
+class Roles(Generic[Label]):
+    """The columns in each role: as the user names them, or by their places from 0."""
 
-    time: list[str]
-    inputs: list[str]
-    values: list[str]
+    time: list[Label]
+    inputs: list[Label]
+    values: list[Label]
     #: One column, or none.
-    group: list[str]
+    group: list[Label]
 
     @property
-    def columns(self) -> list[str]:
-        return [*self.time, *self.inputs, *self.values, *self.group]
+    def columns(self) -> list[Label]:
+        """Each column once. The group may also be the time or an input."""
+        return list(dict.fromkeys([*self.time, *self.inputs, *self.values, *self.group]))
+
+
+class Option(NamedTuple):
+    """The rule for an answer, with the help and the other settings of its flag."""
+
+    rule: Rule
+    help: str
+    flag: dict[str, Any]
+
+
+def _choice(choices: Iterable[str], help: str) -> Option:
+    return Option(rule := Text(("auto", *choices)), help, {"choices": rule.choices})
+
+
+def _once(rule: Rule, metavar: str, help: str, **flag: Any) -> Option:
+    return Option(rule, help, {"metavar": metavar} | flag)
+
+
+def _many(metavar: str, help: str) -> Option:
+    return Option(TEXTS, help, {"metavar": metavar, "action": "append"})
 
 
 @dataclass(frozen=True)
 class Answers:
-    """A user's answers to the questions that a file can raise. ``read_table`` describes them."""
+    """A user's answers to the questions that a file can raise.
 
-    missing: list[str]
-    not_missing: list[str]
-    categories: list[str]
-    strip: list[str]
-    decimal: str
-    date_order: str
-    time_format: str | None
-    wrap: str
-    sheet: str | None
-    header: int | None
-    separator: str
-    skip_lines: list[range]
-    quotes: str
-    comments: str
-    short_rows: str
-    totals: str
+    Each is a keyword of ``read_table``, which describes it, and a flag of the command.
+    """
+
+    missing: Annotated[list[str], _many("VALUE", "a code for a missing value")]
+    not_missing: Annotated[list[str], _many("VALUE", "a value that is real data")]
+    categories: Annotated[list[str], Option(TEXTS, "inputs whose numbers are categories", LISTED)]
+    strip: Annotated[list[str], _many("TEXT", "a flag or unit beside numbers")]
+    decimal: Annotated[str, _choice(("point", "comma"), "if 1.234 is ambiguous")]
+    date_order: Annotated[str, _choice(DATE_ORDERS, "if 01/02/03 is ambiguous")]
+    time_format: Annotated[str | None, _once(Text(), "PATTERN", "such as %%Y%%j, or number")]
+    wrap: Annotated[str, _choice(("yes", "no"), "if the times pass midnight or New Year")]
+    sheet: Annotated[str | None, _once(Text(), "NAME", "the sheet of a workbook")]
+    header: Annotated[
+        int | None,
+        _once(Whole(0, HEAD_LINES), "LINE", "the line of the names, or 0 for none", type=int),
+    ]
+    separator: Annotated[str, _choice(SEPARATORS, "what sets the cells apart")]
+    skip_lines: Annotated[list[range], _many("LINES", "to leave out, as in 2,7-9,40-")]
+    quotes: Annotated[str, _choice(("stray", "multiline"), "if a quote closes on a later line")]
+    comments: Annotated[str, _choice(("skip", "keep"), "if rows start with #")]
+    short_rows: Annotated[str, _choice(("skip", "keep"), "if rows lack a cell")]
+    totals: Annotated[str, _choice(("skip", "keep"), "if a row may hold totals or averages")]
 
 
-def texts(given: Any) -> list[Any]:
+ANSWERS: dict[str, Option] = {
+    name: hint.__metadata__[0] for name, hint in get_annotations(Answers).items()
+}
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    """Add a flag for each of the answers. One that is not given sets no attribute."""
+    group = parser.add_argument_group(
+        "reading the file", "Where a file has two readings, the command names the one to add."
+    )
+    for name, option in ANSWERS.items():
+        flag = f"--{name.replace('_', '-')}"
+        group.add_argument(flag, default=argparse.SUPPRESS, help=option.help, **option.flag)
+
+
+def _texts(given: Any) -> list[Any]:
     """One value or several as a list, with numbers as their text."""
     if given is None or (isinstance(given, str) and not given):
         return []
@@ -76,25 +121,10 @@ def texts(given: Any) -> list[Any]:
     ]
 
 
-def checked_columns(time: Any, inputs: Any, values: Any, group: Any) -> Wanted:
-    def names(role: str, rule: Several, given: Any) -> Any:
-        return rule.checked(role, [name for name in texts(given) if str(name).strip()])
-
-    wanted = Wanted(
-        names("time", TIME, time),
-        names("inputs", INPUTS, inputs),
-        names("values", VALUES, values),
-        names("group", Several(Text(), 0, 1), group),
-    )
-    if bool(wanted.time) == bool(wanted.inputs):
-        raise InputError("Give either a time column, for a curve, or input columns, for a map.")
-    return wanted
-
-
-def checked_lines(given: Any) -> list[range]:
-    """Lines such as ``2``, ``"5,7-9"`` or ``"40-"``, which runs to the end of the file."""
+def _spans(lines: list[str]) -> list[range]:
+    """Lines such as ``"2"``, ``"5,7-9"`` or ``"40-"``, which runs to the end of the file."""
     spans = []
-    for part in ",".join(CELLS.checked("skip_lines", texts(given))).replace(",", " ").split():
+    for part in ",".join(lines).replace(",", " ").split():
         match = re.fullmatch(r"([0-9]{1,9})(-([0-9]{1,9})?)?", part)
         last = match and int(match[3] or (10**9 if match[2] else match[1]))
         if not match or not last or not 1 <= int(match[1]) <= last:
@@ -103,30 +133,23 @@ def checked_lines(given: Any) -> list[range]:
     return spans
 
 
+def checked_keywords(given: Mapping[str, Any]) -> tuple[Roles[str], Answers]:
+    """The keywords of ``read_table``, each held to its rule."""
+    names = {role: [name for name in _texts(given[role]) if str(name).strip()] for role in ROLES}
+    wanted = Roles[str](**{role: rule.checked(role, names[role]) for role, rule in ROLES.items()})
+    if bool(wanted.time) == bool(wanted.inputs):
+        raise InputError("Give either a time column, for a curve, or input columns, for a map.")
+    answers = {name: given[name] for name in ANSWERS}
+    # A sheet may be named by a year.
+    answers["sheet"] = None if given["sheet"] is None else str(given["sheet"])
+    for name, (rule, *_) in ANSWERS.items():
+        if answers[name] is not None or name not in ("time_format", "sheet", "header"):
+            value = _texts(answers[name]) if rule is TEXTS else answers[name]
+            answers[name] = rule.checked(name, value)
+    return wanted, Answers(**answers | {"skip_lines": _spans(answers["skip_lines"])})
+
+
 def typed(option: str, value: str) -> str:
     """An option with its value, as a shell and argparse need it."""
     like_an_option = value.startswith("-") and not re.fullmatch(r"-\d*\.?\d+", value)
     return f"{option}{'=' if like_an_option else ' '}{shlex.quote(value)}"
-
-
-LISTED: dict[str, Any] = {"type": split_at_commas, "action": "extend", "metavar": "COLUMN,..."}
-#: The options that settle how a file is read, as argparse takes them, under their names
-#: in ``read_table``.
-READING_FLAGS: dict[str, dict[str, Any]] = {
-    "missing": {"action": "append", "metavar": "VALUE", "help": "a code for a missing value"},
-    "not_missing": {"action": "append", "metavar": "VALUE", "help": "a value that is real data"},
-    "categories": LISTED | {"help": "inputs that are categories, though they hold numbers"},
-    "strip": {"action": "append", "metavar": "TEXT", "help": "a flag or unit beside numbers"},
-    "decimal": {"choices": DECIMAL.choices, "help": "if 1.234 is ambiguous"},
-    "date_order": {"choices": DATE_ORDER.choices, "help": "if 01/02/03 is ambiguous"},
-    "time_format": {"metavar": "PATTERN", "help": "a pattern such as %%Y%%j, or number"},
-    "wrap": {"choices": WRAP.choices, "help": "if the times pass midnight or New Year"},
-    "sheet": {"metavar": "NAME", "help": "the sheet of a workbook"},
-    "header": {"type": int, "metavar": "LINE", "help": "the line of the names, or 0 for none"},
-    "separator": {"choices": SEPARATOR.choices, "help": "what sets the cells apart"},
-    "skip_lines": {"action": "append", "metavar": "LINES", "help": "to leave out, as in 2,7-9,40-"},
-    "quotes": {"choices": QUOTES.choices, "help": "if a quote closes on a later line"},
-    "comments": {"choices": SKIP_OR_KEEP.choices, "help": "if rows start with #"},
-    "short_rows": {"choices": SKIP_OR_KEEP.choices, "help": "if rows lack a cell"},
-    "totals": {"choices": SKIP_OR_KEEP.choices, "help": "if a row may hold totals"},
-}

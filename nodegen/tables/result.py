@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from nodegen._core.formatting import number
-from nodegen.certificates.losses import lengths
+from nodegen.certificates.losses import capped, lengths
 from nodegen.certificates.results import DIGITS, Certificate
-from nodegen.tables._fitting import Fit
-from nodegen.tables._fitting.choice import CONSTANT
-from nodegen.tables.subjects import Subjects
+from nodegen.tables._certifying.subjects import Subjects
+from nodegen.tables._fitting.choice import CONSTANT, Fit
 from nodegen.tables.table import Table
 
 #: A fit has failed if its held-out loss is at least this share of the best constant's.
@@ -44,7 +43,7 @@ class TableCertificate:
         agreeing: The unused columns within whose values the errors were seen to agree.
         fit: The methods that were tried and chosen.
         predictions: The fit's prediction for each row.
-        rival_predictions: Those of a classical method, fitted to the same training rows.
+        rival_predictions: Those of the baseline, a classical method with the same training rows.
         seed: The seed of the split and the fit.
     """
 
@@ -68,8 +67,8 @@ class TableCertificate:
 
     @property
     def rival(self) -> str:
-        """The name of the classical method."""
-        return self.fit.rival_name
+        """The name of the baseline. ``baseline_risk`` is not its risk, but the best constant's."""
+        return self.fit.baseline_name
 
     def held_out_error(self, predictions: np.ndarray) -> float:
         """The mean distance from ``predictions`` to the held-out values, with no cap."""
@@ -82,7 +81,7 @@ class TableCertificate:
     @property
     def record_risk(self) -> float:
         """The mean capped loss over all the rows."""
-        return float(np.fmin(self._errors, self.certificate.loss_cap).mean())
+        return float(capped(self._errors, self.certificate.loss_cap).mean())
 
     @property
     def outcome(self) -> str:

@@ -11,8 +11,7 @@ import pandas as pd
 from nodegen._core.errors import InputError
 from nodegen.tables._reading.account import Reading, listed
 from nodegen.tables._reading.categories import indicators, level_codes
-from nodegen.tables._reading.cells import Column
-from nodegen.tables._reading.frames import column_texts, named_columns
+from nodegen.tables._reading.cells import Column, column_texts, named_columns
 from nodegen.tables._reading.names import named
 from nodegen.tables._reading.times import Times
 

@@ -1,10 +1,15 @@
-"""The classical fits: a smoothing spline and straight lines."""
+"""The baselines, which are a smoothing spline and least squares, and a robust line."""
 
 import numpy as np
 from scipy.interpolate import make_smoothing_spline
 
-from nodegen.tables._fitting.choice import Method, Predictor, deal_folds, validation_errors
-from nodegen.tables._fitting.scaling import centre_and_scale
+from nodegen.tables._fitting.choice import (
+    Method,
+    Predictor,
+    centre_and_scale,
+    deal_folds,
+    validation_errors,
+)
 
 #: Rows that share one of this many even cells are merged, as the spline needs distinct times.
 CELLS = 8192

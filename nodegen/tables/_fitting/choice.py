@@ -1,4 +1,4 @@
-"""Choose among ways to fit by cross-validation, for each value column."""
+"""What all the fits share: the columns' scales, and the choice of a method by cross-validation."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,25 +9,43 @@ import pandas as pd
 Predictor = Callable[[np.ndarray], np.ndarray]
 #: Fits the rows that a mask picks.
 Method = Callable[[np.ndarray], Predictor]
-Progress = Callable[[float], None]
+#: Takes the share of the work that is done.
+OnProgress = Callable[[float], None]
 
 FOLDS = 5
 #: No more folds are scored once they hold this many rows.
 ENOUGH_ROWS = 1000
+#: A gain is clear if it is DOUBT + FEW_DOUBT / (validation subjects) standard errors.
+DOUBT, FEW_DOUBT = 1.5, 10
 CONSTANT = "constant"
+
+
+def spread(columns: np.ndarray) -> np.ndarray:
+    """The distance from each column's median within which 95% of its values lie, or infinity."""
+    reach = np.quantile(np.abs(columns - np.median(columns, axis=0)), 0.95, axis=0)
+    # A column that is nearly always the same has no scale by which to call a value wild.
+    return np.where(reach > 0, reach, np.inf)
+
+
+def centre_and_scale(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation. A constant column gets the scale 1."""
+    varies = np.ptp(columns, axis=0) > 0
+    scale = np.where(varies, columns.std(0), 0)
+    return np.where(varies, columns.mean(0), columns[0]), np.where(scale > 0, scale, 1)
 
 
 @dataclass(frozen=True)
 class Fit:
-    """What was chosen, beside the classical method that it should match."""
+    """What was chosen, beside the baseline that it should match."""
 
     predict: Predictor
     #: For each value column, the method that was chosen.
     names: tuple[str, ...]
     #: What each method that was tried is, in words.
     methods: Mapping[str, str]
-    rival_name: str
-    rival: Predictor
+    #: The classical method, fitted to the same rows.
+    baseline_name: str
+    baseline: Predictor
 
 
 def deal_folds(rows: int, subjects: np.ndarray | None = None) -> np.ndarray:
@@ -47,26 +65,47 @@ def constant(y: np.ndarray) -> Method:
     return fit
 
 
+def _row_errors(method: Method, x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> pd.DataFrame:
+    """The errors on folds that ``method`` did not see, indexed by their rows."""
+    parts: list[pd.DataFrame] = []
+    for fold in range(folds.max() + 1):
+        out = folds == fold
+        if sum(map(len, parts)) < ENOUGH_ROWS and not out.all():
+            errors = np.abs(method(~out)(x[out]) - y[out])
+            parts.append(pd.DataFrame(errors, np.flatnonzero(out)).fillna(np.inf))
+    return pd.concat(parts) if parts else pd.DataFrame(np.zeros_like(y))
+
+
 def validation_errors(
     method: Method, x: np.ndarray, y: np.ndarray, folds: np.ndarray
 ) -> np.ndarray:
     """Each column's mean error on folds that ``method`` did not see."""
-    errors: list[np.ndarray] = []
-    for fold in range(folds.max() + 1):
-        out = folds == fold
-        if sum(map(len, errors)) < ENOUGH_ROWS and not out.all():
-            errors.append(np.abs(method(~out)(x[out]) - y[out]))
-    if not errors:
-        return np.zeros(y.shape[1])
-    return np.nan_to_num(np.concatenate(errors).mean(axis=0), nan=np.inf)
+    return _row_errors(method, x, y, folds).to_numpy().mean(axis=0)
 
 
-def best_methods(
-    methods: Mapping[str, Method], x: np.ndarray, y: np.ndarray, folds: np.ndarray
+def change_with_doubt(changes: np.ndarray) -> np.ndarray:
+    """The mean of the subjects' changes in loss, plus what luck could explain, for each column."""
+    count = len(changes)
+    # One subject cannot show that a change is more than luck.
+    deviation = changes.std(axis=0, ddof=1) if count > 1 else np.abs(changes[0])
+    return changes.mean(axis=0) + (DOUBT + FEW_DOUBT / count) * deviation / count**0.5
+
+
+def clearly_best_methods(
+    methods: Mapping[str, Method],
+    baseline: str,
+    x: np.ndarray,
+    y: np.ndarray,
+    subjects: np.ndarray,
 ) -> list[str]:
-    """For each column, the name of the method that errs least. The first wins a tie."""
-    errors = [validation_errors(method, x, y, folds) for method in methods.values()]
-    return [list(methods)[best] for best in np.argmin(errors, axis=0)]
+    """For each column, the best of the methods that clearly beat ``baseline``, or else that."""
+    folds = deal_folds(len(x), subjects)
+    errors = {name: _row_errors(method, x, y, folds) for name, method in methods.items()}
+    means = []
+    for each in errors.values():
+        changes = (each - errors[baseline]).groupby(subjects[each.index]).mean().to_numpy()
+        means.append(np.where(change_with_doubt(changes) <= 0, each.mean(), np.inf))
+    return [list(methods)[best] for best in np.argmin(means, axis=0)]
 
 
 def by_column(predictors: Mapping[str, Predictor], names: Sequence[str]) -> Predictor:

@@ -8,15 +8,15 @@ from nodegen.tables._fitting.choice import (
     CONSTANT,
     Fit,
     Method,
+    OnProgress,
     Predictor,
-    Progress,
-    best_methods,
     by_column,
+    centre_and_scale,
     constant,
     deal_folds,
+    spread,
     validation_errors,
 )
-from nodegen.tables._fitting.scaling import centre_and_scale, spread
 from nodegen.tables._fitting.series import tuned_series
 
 COSINES, SPLINE, RANK_SPLINE = "cosine regression", "smoothing spline", "spline in time's rank"
@@ -59,7 +59,7 @@ def _on_clock(method: Method, clock: Predictor) -> Method:
     return fit
 
 
-def _cosines(t: np.ndarray, y: np.ndarray, progress: Progress) -> Method:
+def _cosines(t: np.ndarray, y: np.ndarray, progress: OnProgress) -> Method:
     y = _tamed(t, y)
     centre, scale = centre_and_scale(y)
     method = tuned_series(t, (y - centre) / scale, progress)
@@ -86,7 +86,7 @@ def fit_curve(
     t: np.ndarray,
     y: np.ndarray,
     subjects: np.ndarray | None = None,
-    progress: Progress = lambda share: None,
+    progress: OnProgress = lambda share: None,
 ) -> Fit:
     """Fit times ``t`` to values ``y``, which are n by d. The rows come in random order."""
     t = t.ravel()
@@ -95,13 +95,13 @@ def fit_curve(
     short = gaps.clip(max=LONG_GAP * np.median(gaps)) if len(gaps) else gaps
     # Cosines and knots spread evenly over the span, so a span that is mostly gaps wastes them.
     clustered = short.sum() < 0.75 * gaps.sum()
-    plain, packed = _clock(times, gaps), _clock(times, short if clustered else gaps)
+    even, packed = _clock(times, gaps), _clock(times, short if clustered else gaps)
     cosines = _cosines(packed(t), y, lambda share: progress(COSINES_WORK * share))
     y_scale = centre_and_scale(y)[1]
     methods = {
         CONSTANT: constant(y),
         COSINES: _on_clock(cosines, packed),
-        SPLINE: _on_clock(tuned_spline(plain(t), y, folds), plain),
+        SPLINE: _on_clock(tuned_spline(even(t), y, folds), even),
         MEDIAN: min(
             (_running_median(t, y, window) for window in WINDOWS),
             key=lambda method: (validation_errors(method, t, y, folds) / y_scale).sum(),
@@ -119,6 +119,7 @@ def fit_curve(
         methods[RANK_SPLINE] = _on_clock(tuned_spline(ranks(t), y, folds), ranks)
         words[RANK_SPLINE] = "a cubic smoothing spline, with the training times evenly spaced"
     progress((1 + COSINES_WORK) / 2)
-    names = best_methods(methods, t, y, folds)
+    errors = [validation_errors(method, t, y, folds) for method in methods.values()]
+    names = [list(methods)[best] for best in np.argmin(errors, axis=0)]
     fitted = {name: methods[name](np.ones(len(t), bool)) for name in {*names, SPLINE}}
     return Fit(by_column(fitted, names), tuple(names), words, SPLINE, fitted[SPLINE])

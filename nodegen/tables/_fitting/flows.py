@@ -6,12 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nodegen._core.devices import one_thread
-from nodegen.tables._fitting.choice import Predictor, Progress
-from nodegen.tables._fitting.scaling import centre_and_scale, spread
+from nodegen._core.devices import ignore_driver_warning, one_thread
+from nodegen.tables._fitting.choice import (
+    OnProgress,
+    Predictor,
+    centre_and_scale,
+    change_with_doubt,
+    spread,
+)
 
 EXTRA_STATES = 8
-WIDTH = 64
+HIDDEN_UNITS = 64
 BEND = 3
 #: Values are clipped this many spreads from a robust line, so that a -999 cannot set the scale.
 WILD = 10
@@ -26,8 +31,6 @@ ROWS_AT_ONCE = 20_000
 RATE = 0.02
 #: The weight decay is this over the number of rows, as a fixed prior's would be.
 DECAY_ROWS = 100
-#: A flow must beat the linear start by DOUBT + FEW_DOUBT / (validation subjects) standard errors.
-DOUBT, FEW_DOUBT = 1.5, 10
 #: The tolerance for ``solver_error``, and the most steps.
 TRAINING_SOLVER = (1e-2, 8)
 FINAL_SOLVER = (1e-4, 64)
@@ -52,7 +55,7 @@ class FlowMap(nn.Module):
             self.register_buffer(name, torch.tensor(values))
         self.extra = max(EXTRA_STATES, y.shape[1])
         states = x.shape[1] + self.extra
-        self.hidden, self.output = nn.Linear(states, WIDTH), nn.Linear(WIDTH, states)
+        self.hidden, self.output = nn.Linear(states, HIDDEN_UNITS), nn.Linear(HIDDEN_UNITS, states)
         self.decode = nn.Linear(states, y.shape[1])
         self.steps = 1
         # With few inputs, torch's small first weights take long to learn anything that wiggles.
@@ -105,10 +108,12 @@ def _start_linear(model: FlowMap, z0: Tensor, targets: Tensor) -> None:
         still.zero_()
 
 
-def _train(model: FlowMap, z0: Tensor, targets: Tensor, judges: Tensor, progress: Progress) -> None:
+def _train(
+    model: FlowMap, z0: Tensor, targets: Tensor, validators: Tensor, progress: OnProgress
+) -> None:
     """Adam on the mean distance, keeping the weights that do best on the validation rows."""
-    validation, training = (judges >= 0).nonzero()[:, 0], (judges < 0).nonzero()[:, 0]
-    _, subjects, sizes = judges[validation].unique(return_inverse=True, return_counts=True)
+    validation, training = (validators >= 0).nonzero()[:, 0], (validators < 0).nonzero()[:, 0]
+    _, subjects, sizes = validators[validation].unique(return_inverse=True, return_counts=True)
 
     def losses(rows: Tensor, steps: int, jitter: float = 0) -> Tensor:
         return (model.decode(model.flow(z0[rows], steps, jitter)) - targets[rows]).norm(dim=1)
@@ -117,9 +122,7 @@ def _train(model: FlowMap, z0: Tensor, targets: Tensor, judges: Tensor, progress
     def score() -> float:
         """The change in validation loss since the start, plus what luck could explain."""
         change = losses(validation, 2 * model.steps) - linear_losses
-        change = subjects.bincount(change) / sizes
-        doubt = DOUBT + FEW_DOUBT / len(change)
-        return float(change.mean() + doubt * change.std() / len(change) ** 0.5)
+        return float(change_with_doubt((subjects.bincount(change) / sizes).numpy()))
 
     linear_losses = losses(validation, 1).detach()
     decay = min(DECAY_ROWS / len(training), 1)
@@ -151,9 +154,9 @@ def fit_flow(
     x: np.ndarray,
     y: np.ndarray,
     line: Predictor,
-    judges: np.ndarray,
+    validators: np.ndarray,
     seed: int = 0,
-    progress: Progress = lambda share: None,
+    progress: OnProgress = lambda share: None,
 ) -> FlowMap | None:
     """A flow from ``x`` to ``y``, or None if none clearly beats its linear start.
 
@@ -161,18 +164,19 @@ def fit_flow(
         x: The inputs, with one row for an observation.
         y: The values.
         line: A robust fit. Values that lie wildly far from it are drawn in.
-        judges: A code for the subject of each validation row, and -1 for a row that trains.
+        validators: A code for the subject of each validation row, and -1 for a row that trains.
         seed: Seeds the first weights and the batches.
         progress: Called with the share of the work that is done.
     """
     expected = line(x)
     reach = WILD * np.maximum(spread(y - expected), spread(y))
     y = y.clip(expected - reach, expected + reach)
+    ignore_driver_warning()
     with torch.random.fork_rng([]), torch.enable_grad(), one_thread():
         torch.default_generator.manual_seed(seed)
-        model, trains = FlowMap(x, y), torch.tensor(judges < 0)
+        model, trains = FlowMap(x, y), torch.tensor(validators < 0)
         z0 = model.encode(torch.tensor(x))
         targets = ((torch.tensor(y) - model.y_centre) / model.y_scale).to(z0.dtype)
         _start_linear(model, z0[trains], targets[trains])
-        _train(model, z0, targets, torch.tensor(judges), progress)
+        _train(model, z0, targets, torch.tensor(validators), progress)
     return model.double().eval() if model.output.weight.any() else None

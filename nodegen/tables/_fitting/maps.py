@@ -1,4 +1,4 @@
-"""A map from inputs to values: a neural ODE where it beats a linear fit, and else that fit."""
+"""A map from inputs to values: least squares, unless a neural ODE or another fit clearly wins."""
 
 import numpy as np
 
@@ -7,9 +7,9 @@ from nodegen.tables._fitting.choice import (
     CONSTANT,
     Fit,
     Method,
-    Progress,
-    best_methods,
+    OnProgress,
     by_column,
+    clearly_best_methods,
     constant,
     deal_folds,
 )
@@ -17,7 +17,7 @@ from nodegen.tables._fitting.flows import fit_flow
 
 FLOW, LINE, ROBUST_LINE = "neural ODE", "linear regression", "robust linear regression"
 #: A flow is judged on one fold, and fewer subjects than this cannot tell it from luck.
-FEWEST_JUDGES = 5
+FEWEST_VALIDATORS = 5
 
 
 def fit_map(
@@ -25,10 +25,11 @@ def fit_map(
     y: np.ndarray,
     subjects: np.ndarray | None = None,
     seed: int = 0,
-    progress: Progress = lambda share: None,
+    progress: OnProgress = lambda share: None,
 ) -> Fit:
     """Fit inputs ``x`` to values ``y``. Each has a row for an observation, in random order."""
-    folds = deal_folds(len(x), subjects)
+    if subjects is None:
+        subjects = np.arange(len(x))
     methods: dict[str, Method] = {
         CONSTANT: constant(y),
         LINE: lambda rows: fit_line(x[rows], y[rows]),
@@ -39,12 +40,12 @@ def fit_map(
         LINE: "a linear function of the inputs, by least squares",
         ROBUST_LINE: "a linear function of the inputs, by least absolute error with a ridge",
     }
-    names = best_methods(methods, x, y, folds)
+    names = clearly_best_methods(methods, LINE, x, y, subjects)
     fitted = {name: method(np.ones(len(x), bool)) for name, method in methods.items()}
-    out, flow = folds == 0, None
-    judges = np.where(out, np.arange(len(x)) if subjects is None else subjects, -1)
-    if len(np.unique(judges[out])) >= FEWEST_JUDGES:
-        flow = fit_flow(x, y, fitted[ROBUST_LINE], judges, seed, progress)
+    out, flow = deal_folds(len(x), subjects) == 0, None
+    validators = np.where(out, subjects, -1)
+    if len(np.unique(validators[out])) >= FEWEST_VALIDATORS:
+        flow = fit_flow(x, y, fitted[ROBUST_LINE], validators, seed, progress)
         words[FLOW] = "a flow that did not beat its linear start"
     if flow is not None:
         linear = by_column({name: methods[name](~out) for name in set(names)}, names)

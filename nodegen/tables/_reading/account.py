@@ -90,7 +90,7 @@ class Reading:
         }
 
 
-class Ledger:
+class Tally:
     """Collects the fates of lines, and notes, while a file is read."""
 
     def __init__(self, total_lines: int, unit: str) -> None:

@@ -15,7 +15,7 @@ MOST_LEVELS = 50
 #: The most numbers that the columns of 0 and 1 may hold together.
 MOST_INDICATORS = 100_000_000
 #: Cells such as 1st or 18-24 are categories if there are this few. More may be measurements.
-FEW_LEVELS = 10
+FEW_NUMBERED_LEVELS = 10
 
 
 def _level(cell: str) -> str:
@@ -30,7 +30,7 @@ def holds_words(column: Column) -> bool:
         return False
     distinct = set(column.cells)
     like_numbers = sum(cell.lstrip("-+−$€£¥<>~. ")[:1].isdigit() for cell in distinct)
-    if like_numbers > FEW_LEVELS:
+    if like_numbers > FEW_NUMBERED_LEVELS:
         return False
     flags = {tuple(flags_of(cell)) for cell in distinct} if like_numbers > 2 else {()}
     # Numbers that share a unit, as 5 kg and 10 kg do, are measurements.

@@ -11,21 +11,19 @@ import pandas as pd
 
 from nodegen._core.errors import InputError
 from nodegen.tables._reading import totals
-from nodegen.tables._reading.account import Ledger, counted
-from nodegen.tables._reading.cells import Column, empty_among, key
-from nodegen.tables._reading.frames import column_texts, named_columns
+from nodegen.tables._reading.account import Tally, counted
+from nodegen.tables._reading.cells import Column, column_texts, empty_among, key, named_columns
 from nodegen.tables._reading.layout import find_layout, refuse_times_across
-from nodegen.tables._reading.names import Places, find_places, shown_names, with_times_apart, words
+from nodegen.tables._reading.names import find_places, shown_names, with_times_apart, words
 from nodegen.tables._reading.records import numbered, split
-from nodegen.tables._reading.rows import Sorter
+from nodegen.tables._reading.rows import Sorter, check_spills
 from nodegen.tables._reading.sources import SAVE_AS, read_source
-from nodegen.tables._reading.spills import check_spills
-from nodegen.tables.options import MOST_ROWS, Answers, Wanted
+from nodegen.tables.options import MOST_TABLE_ROWS, Answers, Roles
 
 #: Unused columns are all searched for subjects if they have this many cells at most.
 FEW_CELLS = 2_000_000
 #: Past that, only those without fractions are, from the left, up to this many cells and columns.
-MOST_CELLS, MOST_COLUMNS = 10_000_000, 200
+MOST_SEARCHED_CELLS, MOST_COLUMNS = 10_000_000, 200
 FRACTION = re.compile(r"[-+]?[0-9]*[.,][0-9]*[1-9][0-9]*(?:[eE][-+]?[0-9]+)?")
 FRAME_ROWS_AT_ONCE = 50_000
 
@@ -37,9 +35,9 @@ class Gathered:
     """The rows of a table that are still in use."""
 
     def __init__(
-        self, source: str, delimiter: str, names: list[str], places: Places, ledger: Ledger
+        self, source: str, delimiter: str, names: list[str], places: Roles[int], tally: Tally
     ) -> None:
-        self.source, self.delimiter, self.ledger = source, delimiter, ledger
+        self.source, self.delimiter, self.tally = source, delimiter, tally
         #: The names as the header has them.
         self.names, self.places = names, places
         self.lines = np.empty(0, np.int32)
@@ -54,15 +52,15 @@ class Gathered:
     def _searched(self, sample: list[list[str]]) -> list[int]:
         """The unused columns that are searched for subjects."""
         unused = sorted(set(range(len(self.names))) - set(self.places.columns))
-        if len(unused) * self.ledger.total_lines <= FEW_CELLS and len(unused) <= MOST_COLUMNS:
+        if len(unused) * self.tally.total_lines <= FEW_CELLS and len(unused) <= MOST_COLUMNS:
             return unused
         searched = [
             place
             for place in unused
             if not any(FRACTION.fullmatch(row[place]) for row in sample if place < len(row))
-        ][: min(MOST_COLUMNS, MOST_CELLS // max(self.ledger.total_lines, 1))]
+        ][: min(MOST_COLUMNS, MOST_SEARCHED_CELLS // max(self.tally.total_lines, 1))]
         if others := len(unused) - len(searched):
-            self.ledger.notes.append(
+            self.tally.notes.append(
                 f"The table is large, so {counted(others, 'unused column')} went "
                 "unsearched for repeated subjects."
             )
@@ -81,17 +79,17 @@ class Gathered:
                 else:
                     hashes[place].append(_hashed(cells))
                 if place not in self.places.values:
-                    self.labels |= {lines[at]: (place, cells[at]) for at in totals.labelled(cells)}
+                    totals.add_labels(self.labels, place, lines, cells)
         shown, self.lines = shown_names(self.names), np.concatenate(all_lines)
         self.hashes = {shown[place]: np.concatenate(each) for place, each in hashes.items()}
         self.columns = {
-            place: Column(shown[place], place, list(chain(*each)), self.lines, self.ledger.unit)
+            place: Column(shown[place], place, list(chain(*each)), self.lines, self.tally.unit)
             for place, each in wanted.items()
         }
 
     def leave_out(self, rows: np.ndarray, fate: str) -> None:
         if rows.any():
-            self.ledger.add(fate, self.lines[rows])
+            self.tally.add(fate, self.lines[rows])
             self.lines = self.lines[~rows]
             self.columns = {place: column.kept(~rows) for place, column in self.columns.items()}
             self.hashes = {name: hashes[~rows] for name, hashes in self.hashes.items()}
@@ -124,19 +122,19 @@ def _cells_among(columns: list[pd.Series], rows: np.ndarray, place: int) -> Iter
     return column_texts(columns[place].iloc[rows])
 
 
-def from_file(file: str, wanted: Wanted, answers: Answers) -> Gathered:
+def from_file(file: str, wanted: Roles[str], answers: Answers) -> Gathered:
     source = read_source(file, answers.sheet, words(wanted))
     layout = find_layout(source, wanted, answers)
     delimiter = layout.head.delimiter
-    ledger = Ledger(source.content.count(b"\n"), "row" if source.sheet else "line")
+    tally = Tally(source.content.count(b"\n"), "row" if source.sheet else "line")
     if source.sheet:
-        ledger.notes.append(f"The table is the sheet {source.sheet!r}.")
+        tally.notes.append(f"The table is the sheet {source.sheet!r}.")
     if source.is_windows_1252:
-        ledger.notes.append(f"The file was read as Windows-1252. {SAVE_AS} if letters look wrong.")
+        tally.notes.append(f"The file was read as Windows-1252. {SAVE_AS} if letters look wrong.")
     if not layout.header:
-        ledger.notes.append("No header names the columns, so they are called by their positions.")
-    sorter = Sorter(layout, answers, ledger)
-    table = Gathered(source.name, delimiter, layout.names, layout.places, ledger)
+        tally.notes.append("No header names the columns, so they are called by their positions.")
+    sorter = Sorter(layout, answers, tally)
+    table = Gathered(source.name, delimiter, layout.names, layout.places, tally)
     sorted_rows = sorter.rows(split(source.open(), delimiter, answers.quotes))
     table.fill(((at, partial(_cells_in, rows)) for at, rows in sorted_rows), layout.head.body)
     if delimiter == "," and answers.separator == "auto" and not source.sheet:
@@ -145,19 +143,19 @@ def from_file(file: str, wanted: Wanted, answers: Answers) -> Gathered:
     return table
 
 
-def from_frame(frame: pd.DataFrame, wanted: Wanted, answers: Answers) -> Gathered:
-    if len(frame) > MOST_ROWS:
-        raise InputError(f"The DataFrame has over {MOST_ROWS:,} rows. Keep a random subset.")
+def from_frame(frame: pd.DataFrame, wanted: Roles[str], answers: Answers) -> Gathered:
+    if len(frame) > MOST_TABLE_ROWS:
+        raise InputError(f"The DataFrame has over {MOST_TABLE_ROWS:,} rows. Keep a random subset.")
     names, columns = named_columns(frame)
     wanted = with_times_apart(wanted, set(map(key, names)))
     sample = list(map(list, zip(*(column_texts(c.iloc[:20]) for c in columns), strict=True)))
     refuse_times_across(names, wanted, sample)
-    ledger = Ledger(len(frame), "row")
-    table = Gathered("DataFrame", ",", names, find_places(wanted, names), ledger)
+    tally = Tally(len(frame), "row")
+    table = Gathered("DataFrame", ",", names, find_places(wanted, names), tally)
     skipped = np.zeros(len(frame), bool)
     for span in answers.skip_lines:
         skipped[span.start - 1 : span.stop - 1] = True
-    ledger.add("skipped", np.flatnonzero(skipped) + 1)
+    tally.add("skipped", np.flatnonzero(skipped) + 1)
     parts = np.array_split(np.flatnonzero(~skipped), len(frame) // FRAME_ROWS_AT_ONCE + 1)
     table.fill((((at + 1).tolist(), partial(_cells_among, columns, at)) for at in parts), sample)
     return table

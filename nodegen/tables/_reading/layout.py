@@ -8,14 +8,13 @@ from nodegen.tables._reading.cells import is_datum, is_empty, key
 from nodegen.tables._reading.head import HEADER_LINES, Head, Record, is_comment, times_across
 from nodegen.tables._reading.names import (
     POSITION,
-    Places,
     find_places,
     named,
     with_times_apart,
     words,
 )
 from nodegen.tables._reading.sources import SAVE_AS, Source
-from nodegen.tables.options import HEAD_LINES, SEPARATORS, Answers, Wanted
+from nodegen.tables.options import HEAD_LINES, SEPARATORS, Answers, Roles
 
 HEAD_CHARACTERS = 5_000_000
 MOST_UNIT_ROWS = 4
@@ -33,7 +32,7 @@ class Layout:
     names: list[str]
     #: The lines above this one are the header and titles.
     first_line: int
-    places: Places
+    places: Roles[int]
 
 
 def _named_header(heads: list[Head], keys: set[str]) -> tuple[Head, Record] | None:
@@ -106,7 +105,7 @@ def _lines_up(head: Head, header: Record, lines: list[str]) -> bool:
     return not first_is_unnamed
 
 
-def _check_first_row(head: Head, row: Record, wanted: Wanted) -> Record | None:
+def _check_first_row(head: Head, row: Record, wanted: Roles[str]) -> Record | None:
     """The first row as a header, if its numbers must be names. Asks if they only may be."""
     cells = [cell for cell in row.cells if cell]
     has_all = set(map(str.strip, wanted.columns)) <= set(cells)
@@ -125,7 +124,7 @@ def _names_or_data(row: Record) -> InputError:
     )
 
 
-def _header(heads: list[Head], lines: list[str], wanted: Wanted) -> tuple[Head, Record | None]:
+def _header(heads: list[Head], lines: list[str], wanted: Roles[str]) -> tuple[Head, Record | None]:
     keys = set(map(key, words(wanted)))
     found = _named_header(heads, keys) if keys else None
     head, header = found or (heads[0], heads[0].header)
@@ -167,7 +166,7 @@ def _numbered(row: Record) -> str:
     return ", ".join(shown) + ", …" * (len(row.cells) > 12)
 
 
-def _stated_header(heads: list[Head], line: int, wanted: Wanted) -> tuple[Head, Record | None]:
+def _stated_header(heads: list[Head], line: int, wanted: Roles[str]) -> tuple[Head, Record | None]:
     if not line:
         return heads[0], None
     keys = set(map(key, words(wanted)))
@@ -177,7 +176,7 @@ def _stated_header(heads: list[Head], line: int, wanted: Wanted) -> tuple[Head, 
     return max(found, key=lambda each: keys <= set(map(key, each[0].names(each[1]))))
 
 
-def refuse_times_across(names: list[str], wanted: Wanted, rows: list[list[str]]) -> None:
+def refuse_times_across(names: list[str], wanted: Roles[str], rows: list[list[str]]) -> None:
     """Raise InputError if a time is asked of a table whose times are its columns."""
     if not wanted.time or not (times := times_across(names)):
         return
@@ -191,7 +190,7 @@ def refuse_times_across(names: list[str], wanted: Wanted, rows: list[list[str]])
         )
 
 
-def find_layout(source: Source, wanted: Wanted, answers: Answers) -> Layout:
+def find_layout(source: Source, wanted: Roles[str], answers: Answers) -> Layout:
     start = source.open().read(HEAD_CHARACTERS)
     lines = [f"{line}\n" for line in start.split("\n", HEAD_LINES)[:-1]]
     text = "".join(lines)

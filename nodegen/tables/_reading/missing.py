@@ -48,7 +48,7 @@ def _leave_out(table: Gathered, found: dict[int, np.ndarray], fate: str, what: s
             cells = sorted({column.cells[row] for row in np.flatnonzero(rows).tolist()})
             shown = listed([repr(shortened(cell)) if cell else "nothing" for cell in cells], 5)
             count = counted(int(rows.sum()), "row")
-            table.ledger.notes.append(f"{column.name!r} is {what} in {count}, holding {shown}.")
+            table.tally.notes.append(f"{column.name!r} is {what} in {count}, holding {shown}.")
     if found:
         table.leave_out(np.logical_or.reduce(list(found.values())), fate)
 
@@ -87,6 +87,12 @@ def leave_out_coded(table: Gathered, answers: Answers) -> None:
 
 def _is_usual(value: float) -> bool:
     return abs(value) >= 1e20 or bool(USUAL_CODE.fullmatch(f"{value:.10g}"))
+
+
+def _has_many_digits(value: float) -> bool:
+    """Whether a number is too fine for a code. Single precision may have blurred a usual one."""
+    is_short = value % 1 == 0 or float(f"{value:.6g}") == value
+    return not is_short and not _is_usual(float(f"{value:.7g}"))
 
 
 def _suspects(numbers: np.ndarray) -> Iterator[tuple[float, bool]]:
@@ -137,7 +143,7 @@ def _raise_or_note(table: Gathered, place: int, rows: np.ndarray, ask: bool, sha
             f"is in {share} and unlike the other values, so it may be a code for a missing value. "
             f"Add {missing} to leave those rows out, or {real} if it is real.",
         )
-    table.ledger.notes.append(
+    table.tally.notes.append(
         f"In {column.name!r}, {shortened(code)} is in {share} and unlike the other values. It was "
         f"used as data. If it is a code for a missing value, add {missing}."
     )
@@ -154,6 +160,7 @@ def check_codes(table: Gathered, answers: Answers) -> None:
             if value in _numbers(real) or table.columns[place].cells[rows.argmax()] in real:
                 continue
             ask = is_like_a_code and rows.mean() >= ASKED_FROM and rows.sum() > 1
+            ask = ask and not _has_many_digits(value)
             shared = any(value not in suspects[p] and value in n for p, n in measured.items())
             _raise_or_note(table, place, rows, ask, shared)
 

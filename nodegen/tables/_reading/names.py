@@ -2,37 +2,22 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from nodegen._core.errors import InputError, unknown_name
 from nodegen.tables._reading.account import listed
 from nodegen.tables._reading.cells import key
-from nodegen.tables.options import Wanted
+from nodegen.tables.options import Roles
 
 POSITION = re.compile(r"\s*(position:)?([0-9]{1,9})\s*")
 
 
-@dataclass(frozen=True)
-class Places:
-    """Where the wanted columns are, counted from 0."""
-
-    time: list[int]
-    inputs: list[int]
-    values: list[int]
-    group: list[int]
-
-    @property
-    def columns(self) -> list[int]:
-        """Each place once. The group may also be the time or an input."""
-        return list(dict.fromkeys([*self.time, *self.inputs, *self.values, *self.group]))
-
-
-def words(wanted: Wanted) -> list[str]:
+def words(wanted: Roles[str]) -> list[str]:
     """The wanted names that cannot be positions."""
     return [name.removeprefix("name:") for name in wanted.columns if not POSITION.fullmatch(name)]
 
 
-def with_times_apart(wanted: Wanted, names: set[str]) -> Wanted:
+def with_times_apart(wanted: Roles[str], names: set[str]) -> Roles[str]:
     """Split a time such as ``year,month`` at its commas, unless its key is among ``names``."""
     parts = [[time] if key(time) in names else time.split(",") for time in wanted.time]
     time = [name.strip().strip('"') for several in parts for name in several]
@@ -82,13 +67,13 @@ def place_of(name: str, names: list[str], names_win: bool = False) -> int:
     raise unknown_name("column", name, [other[:80] for other in shown[:300]])
 
 
-def find_places(wanted: Wanted, names: list[str]) -> Places:
+def find_places(wanted: Roles[str], names: list[str]) -> Roles[int]:
     """A number that is a column's name means that column, if all the others are given by name."""
     names_win = all(named(name, names) for name in wanted.columns) and any(
         _position(name, names) is None for name in wanted.columns
     )
     roles = (wanted.time, wanted.inputs, wanted.values, wanted.group)
-    places = Places(*([place_of(name, names, names_win) for name in role] for role in roles))
+    places = Roles(*([place_of(name, names, names_win) for name in role] for role in roles))
     for together in (places.time + places.inputs + places.values, places.values + places.group):
         place, count = Counter(together).most_common(1)[0]
         if count > 1:

@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 
 from nodegen._core.errors import InputError
-from nodegen._core.validation import Text, Whole
-from nodegen.tables import options
 from nodegen.tables._reading import categories as words
 from nodegen.tables._reading import missing as gaps
 from nodegen.tables._reading.account import ColumnRead, listed
@@ -19,7 +17,7 @@ from nodegen.tables._reading.names import place_of
 from nodegen.tables._reading.numbers import check_size, read_numbers, stripped
 from nodegen.tables._reading.times import Times, how_read, read_times
 from nodegen.tables._reading.totals import leave_out_totals, leave_out_unusable
-from nodegen.tables.options import CELLS, HEAD_LINES, Answers, texts
+from nodegen.tables.options import Answers, checked_keywords
 from nodegen.tables.table import Table
 
 FEWEST_ROWS = 20
@@ -80,30 +78,12 @@ def read_table(
         quotes: ``stray`` or ``multiline``, for a quote that closes on a later line.
         comments: ``skip`` or ``keep``, for rows that start with ``#``.
         short_rows: ``skip`` or ``keep``, for rows that lack a cell, which may not be the last.
-        totals: ``skip`` or ``keep``, for rows that may be totals.
+        totals: ``skip`` or ``keep``, for rows that may be totals, averages or other statistics.
 
     Raises:
         InputError: The file cannot be read, is ambiguous, or lacks a column or enough rows.
     """
-    wanted = options.checked_columns(time, inputs, values, group)
-    answers = Answers(
-        missing=CELLS.checked("missing", texts(missing)),
-        not_missing=CELLS.checked("not_missing", texts(not_missing)),
-        categories=CELLS.checked("categories", texts(categories)),
-        strip=CELLS.checked("strip", texts(strip)),
-        decimal=options.DECIMAL.checked("decimal", decimal),
-        date_order=options.DATE_ORDER.checked("date_order", date_order),
-        time_format=Text().checked("time_format", time_format) if time_format else None,
-        wrap=options.WRAP.checked("wrap", wrap),
-        sheet=None if sheet is None else str(sheet),
-        header=None if header is None else Whole(0, HEAD_LINES).checked("header", header),
-        separator=options.SEPARATOR.checked("separator", separator),
-        skip_lines=options.checked_lines(skip_lines),
-        quotes=options.QUOTES.checked("quotes", quotes),
-        comments=options.SKIP_OR_KEEP.checked("comments", comments),
-        short_rows=options.SKIP_OR_KEEP.checked("short_rows", short_rows),
-        totals=options.SKIP_OR_KEEP.checked("totals", totals),
-    )
+    wanted, answers = checked_keywords(locals())
     if isinstance(file, pd.DataFrame):
         rows = from_frame(file, wanted, answers)
     elif isinstance(file, str | os.PathLike):
@@ -115,7 +95,7 @@ def read_table(
 
 def _check_count(rows: Gathered, emptiest: str) -> None:
     if len(rows.lines) < FEWEST_ROWS:
-        counts = rows.ledger.counts
+        counts = rows.tally.counts
         others = f", and {counts['empty_cell']:,} with empty cells, most often in {emptiest!r}"
         coded = f", and {counts['missing_code']:,} with a missing-value code"
         raise InputError(
@@ -136,7 +116,7 @@ def _keep_usable(rows: Gathered, answers: Answers) -> dict[int, tuple[str, ...]]
         rows.columns[place] = stripped(rows.columns[place], answers.strip)
     if answers.strip:
         flags = listed(list(map(repr, answers.strip)), 10)
-        rows.ledger.notes.append(f"Beside a number, {flags} counted for nothing.")
+        rows.tally.notes.append(f"Beside a number, {flags} counted for nothing.")
     emptiest = gaps.leave_out_empty(rows, answers)
     _check_count(rows, emptiest)
     worded = [p for p in places.inputs if p in stated or words.holds_words(rows.columns[p])]
@@ -145,7 +125,7 @@ def _keep_usable(rows: Gathered, answers: Answers) -> dict[int, tuple[str, ...]]
         roles[places.time[0]] = "time"
     roles |= dict.fromkeys(places.values, "value")
     numeric = [(rows.columns[place], role) for place, role in roles.items()]
-    rows.numbers = read_numbers(numeric, rows.delimiter, answers, rows.ledger.notes)
+    rows.numbers = read_numbers(numeric, rows.delimiter, answers, rows.tally.notes)
     gaps.leave_out_coded(rows, answers)
     for place, numbers in rows.numbers.items():
         check_size(rows.columns[place], numbers)
@@ -178,20 +158,20 @@ def _described(rows: Gathered, place: int, role: str, times: Times | None) -> Co
 
 
 def _table(rows: Gathered, levels: dict[int, tuple[str, ...]], answers: Answers) -> Table:
-    places, columns, ledger = rows.places, rows.columns, rows.ledger
+    places, columns, tally = rows.places, rows.columns, rows.tally
     times, x = None, []
     if places.time:
         parts = [columns[place] for place in places.time]
         times = read_times(parts, rows.numbers.get(places.time[0]), answers)
         gaps.check_times(rows, times, answers)
-        ledger.notes.append(how_read(parts, times))
+        tally.notes.append(how_read(parts, times))
         x.append(times.offsets)
     words.check_width(len(rows.lines), list(levels.values()))
     for place in places.inputs:
         if known := levels.get(place):
             x.append(words.indicators(words.level_codes(columns[place].cells, known), known))
             shown = listed([repr(shortened(level)) for level in known], 12)
-            ledger.notes.append(f"{columns[place].name!r} was read as the categories {shown}.")
+            tally.notes.append(f"{columns[place].name!r} was read as the categories {shown}.")
         else:
             x.append(rows.numbers[place])
     group = columns[places.group[0]] if places.group else None
@@ -201,7 +181,7 @@ def _table(rows: Gathered, levels: dict[int, tuple[str, ...]], answers: Answers)
         *((place, "value") for place in places.values),
         *((place, "group") for place in places.group),
     ]
-    ledger.add("used", rows.lines)
+    tally.add("used", rows.lines)
     return Table(
         source=rows.source,
         input_names=tuple(columns[place].name for place in places.time + places.inputs),
@@ -209,10 +189,10 @@ def _table(rows: Gathered, levels: dict[int, tuple[str, ...]], answers: Answers)
         x=np.column_stack(x).astype(float, copy=False),
         y=np.column_stack([rows.numbers[place] for place in places.values]),
         times=times,
-        incomplete_rows=ledger.counts["empty_cell"] + ledger.counts["missing_code"],
+        incomplete_rows=tally.counts["empty_cell"] + tally.counts["missing_code"],
         group_name=group.name if group else None,
         groups=words.group_codes(group) if group else None,
         other_columns=rows.repeating_columns(),
         categories={columns[place].name: known for place, known in levels.items()},
-        reading=ledger.closed([_described(rows, place, role, times) for place, role in roles]),
+        reading=tally.closed([_described(rows, place, role, times) for place, role in roles]),
     )

@@ -8,7 +8,7 @@ from nodegen._core.errors import InputError
 
 #: A record's first line, its cells, the lines' text if it has several, and whether a quote in it
 #: was taken as plain text.
-Split = tuple[int, list[str], list[str] | None, bool]
+RawRecord = tuple[int, list[str], list[str] | None, bool]
 
 
 def _reader(lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[list[str]]:
@@ -23,7 +23,7 @@ def unquoted(line: str, delimiter: str) -> list[str]:
     return [cell.strip().strip('"') for cell in cells]
 
 
-def _alone(line: int, text: str, delimiter: str) -> Split:
+def _alone(line: int, text: str, delimiter: str) -> RawRecord:
     try:
         cells = next(_reader([text], delimiter, strict=False))
     except csv.Error as error:
@@ -32,7 +32,7 @@ def _alone(line: int, text: str, delimiter: str) -> Split:
     return line, unquoted(text, delimiter) if is_open else cells, None, is_open
 
 
-def split(file: TextIO, delimiter: str, quotes: str) -> Iterator[Split]:
+def split(file: TextIO, delimiter: str, quotes: str) -> Iterator[RawRecord]:
     """Every record of a file. A quoted cell may span lines, unless ``quotes`` is stray."""
     line = 1
     taken: list[str] = []

@@ -2,27 +2,33 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from statistics import median
 
 from nodegen._core.errors import InputError
-from nodegen.tables._reading.account import Ledger
+from nodegen.tables._reading.account import Tally
 from nodegen.tables._reading.cells import is_datum, is_empty, is_number, is_word, key
 from nodegen.tables._reading.head import CELLS_SEEN, is_comment
 from nodegen.tables._reading.layout import MOST_UNIT_ROWS, Layout
 from nodegen.tables._reading.numbers import flags_of
-from nodegen.tables._reading.records import Split, unquoted
+from nodegen.tables._reading.records import RawRecord, unquoted
 from nodegen.tables.options import HEAD_LINES, SEPARATORS, Answers
 
 ONE_NUMBER = re.compile(r"[-+−]?[.,]?[0-9][-+0-9.,eE ]*+")
 HAS_FIGURE = re.compile(r"\W{0,3}\d")
 #: Many more rows or cells at a time keep the garbage collector busy.
 ROWS_AT_ONCE, CELLS_AT_ONCE = 500, 100_000
+#: Numbers such as 1,005 that lack quotes in a CSV file, and so spill into the next cell.
+THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}(?:\.[0-9]+)?")
+DECIMALS = re.compile(r"[-+]?[0-9]+,[0-9]+(?:\.[0-9]+)?")
+UNSIGNED = re.compile(r"[0-9]+(?:\.[0-9]+)?")
+ROWS_SEEN = 1000
 
 
 class Sorter:
     """Takes a file's records in order, and keeps the rows, each as wide as the header."""
 
-    def __init__(self, layout: Layout, answers: Answers, ledger: Ledger) -> None:
-        self.layout, self.answers, self.ledger = layout, answers, ledger
+    def __init__(self, layout: Layout, answers: Answers, tally: Tally) -> None:
+        self.layout, self.answers, self.tally = layout, answers, tally
         self.delimiter, self.width = layout.head.delimiter, len(layout.names)
         self.wanted, self.values = layout.places.columns, layout.places.values
         holds_data = layout.head.holds_data
@@ -196,7 +202,7 @@ class Sorter:
             self.short.append(line)
         return (record + [""] * self.width)[: self.width]
 
-    def rows(self, records: Iterable[Split]) -> Iterator[tuple[list[int], list[list[str]]]]:
+    def rows(self, records: Iterable[RawRecord]) -> Iterator[tuple[list[int], list[list[str]]]]:
         """The rows among a file's records, some at a time, with their lines."""
         lines, rows, most = [], [], min(ROWS_AT_ONCE, CELLS_AT_ONCE // self.width + 1)
         for line, record, spanned, has_stray_quote in records:
@@ -205,14 +211,14 @@ class Sorter:
                 self.stray_quotes.append(line)
             if spanned:
                 self._check_quote(line, spanned)
-                self.ledger.add("continued", range(line + 1, line + len(spanned)))
+                self.tally.add("continued", range(line + 1, line + len(spanned)))
             if fate:
-                self.ledger.add(fate, [line])
+                self.tally.add(fate, [line])
                 continue
             if self.footer:
                 at = self.footer[0]
                 raise InputError(
-                    f"{self.ledger.unit.title()} {at} has words where the rows around it have "
+                    f"{self.tally.unit.title()} {at} has words where the rows around it have "
                     f"numbers. Add --skip-lines {at} if it is a remark, --skip-lines {at}- if "
                     "another table starts there"
                     f"{f', or --header {at} if the table does' * (at <= HEAD_LINES)}."
@@ -235,10 +241,53 @@ class Sorter:
             )
         if 0 < len(self.marked) < self.row_count:
             raise InputError(
-                f"{self.ledger.unit.title()} {self.marked[0]} starts with #, but looks like a row. "
+                f"{self.tally.unit.title()} {self.marked[0]} starts with #, but looks like a row. "
                 "Add --comments skip to leave out such lines, or --comments keep if they are data."
             )
-        note = self.ledger.note_lines
+        note = self.tally.note_lines
         note(self.stray_quotes, "a quote is left open, and was read as plain text.")
         note(self.short, "there are too few cells, and the last columns were taken to be empty.")
         note(self.remarks, "the words after the last column were ignored.")
+
+
+def check_spills(
+    records: Iterator[tuple[int, list[str]]], shapes: set[tuple[int, bool]], layout: Layout
+) -> None:
+    """Raise InputError if the longest rows are so because a comma splits one of their numbers.
+
+    ``shapes`` has each row's count of cells, with whether the last is filled.
+    """
+    longest = length, is_filled = max(shapes, default=(0, False))
+    width, wanted = len(layout.names), layout.places.columns
+    named = max((place for place, name in enumerate(layout.names, 1) if name), default=width)
+    overflows = (is_filled and length > named) or length > max(
+        width, min(shapes, default=longest)[0]
+    )
+    number = DECIMALS if overflows else THOUSANDS
+    places = range(min(max(wanted) + 1, length - 1))
+    splits: list[tuple[int, int, list[str]]] = []
+    short: list[list[str]] = []
+    for line, cells in records:
+        if line < layout.first_line or not layout.head.conforms(cells):
+            continue
+        if (len(cells), bool(cells[-1])) != longest:
+            short += [cells] * (len(short) < ROWS_SEEN)
+        elif len(splits) < ROWS_SEEN:
+            if not (found := [p for p in places if number.fullmatch(",".join(cells[p : p + 2]))]):
+                return
+            splits += [(place, line, cells[place : place + 2]) for place in found]
+        elif len(short) == ROWS_SEEN or len(shapes) < 2:
+            break
+    for place in sorted({place for place, *_ in splits}, reverse=True):
+        lines, pairs = zip(*((line, pair) for at, line, pair in splits if at == place), strict=True)
+        others = [cell.lstrip("-") for cells in short for cell in cells[place : place + 1]]
+        whole = [float(cell) for cell in others if UNSIGNED.fullmatch(cell)]
+        # The start of a split number is far smaller than the numbers that were left whole.
+        drops = whole and 5 * median(abs(float(start)) for start, _ in pairs) < median(whole)
+        may_be_padded = len(shapes) < 2 and (place + 1 in wanted or place not in wanted)
+        if overflows or drops or (not may_be_padded and any(rest[0] == "0" for _, rest in pairs)):
+            raise InputError(
+                f"Line {lines[0]}: {','.join(pairs[0])!r} may be one number that its comma splits "
+                "into two cells. Save the file with such numbers in quotes, or add --separator "
+                "comma if every comma ends a cell."
+            )

@@ -34,7 +34,7 @@ NEXT = {
 }
 #: The seconds in each part of a day, and its largest value.
 OF_A_DAY = {"hour": (3600, 24), "minute": (60, 59), "second": (1, 60)}
-#: The patterns for each set of larger parts, as ``dates.spaced`` leaves them.
+#: The patterns for each set of larger parts, with single spaces between them.
 PATTERNS: dict[tuple[str, ...], tuple[str, ...]] = {
     (): (),
     ("date",): (),

@@ -12,9 +12,14 @@ from nodegen._core.errors import InputError
 from nodegen.tables._reading import time_parts
 from nodegen.tables._reading.account import listed
 from nodegen.tables._reading.cells import Column
-from nodegen.tables._reading.dates import UNREADABLE, DateFormat, first_gap, written_dates
+from nodegen.tables._reading.dates import (
+    UNREADABLE,
+    DateFormat,
+    first_gap,
+    packed_dates,
+    written_dates,
+)
 from nodegen.tables._reading.numbers import as_numbers
-from nodegen.tables._reading.packed import packed_dates
 from nodegen.tables._reading.time_parts import CLOCK, DOTTED_CLOCK, clock_seconds
 from nodegen.tables.options import Answers
 
@@ -72,6 +77,11 @@ class Times:
             return f"{clock}{f' on day {days + 1:.0f}' * bool(days)}"
         return f"{time:.15g}"
 
+    def _since_origin(self, moments: Moments) -> np.ndarray:
+        if isinstance(moments, pd.Series):
+            return ((moments - pd.Timestamp(self.origin)) / SECOND).to_numpy()
+        return moments - self.origin
+
     def offsets_of(self, columns: Sequence[Column]) -> np.ndarray:
         """Further times as offsets. They are spelled as the table's are, or as ISO dates."""
         spelling, column = self.spelling, time_parts.joined(columns)
@@ -79,7 +89,7 @@ class Times:
         if is_dated and all(re.match(r"\d{4}-\d\d(-|$)", cell) for cell in column.cells):
             dates = ISO.parse(column.texts())
             if not dates.hasnans:
-                return ((dates - self.origin) / SECOND).to_numpy()
+                return self._since_origin(dates)
         numbers = [as_numbers(cell)[:1] for cell in column.cells]
         if spelling.format is None and all(numbers):
             if spelling.earliest > 2**53 and all(map(str.isdecimal, column.cells)):
@@ -96,8 +106,7 @@ class Times:
                 int(gaps.argmax()),
                 f"is not a time like the table's, which start at {self.shown(0)}.",
             )
-        offsets: Moments = moments - self.origin
-        offsets = (offsets / SECOND).to_numpy() if isinstance(offsets, pd.Series) else offsets
+        offsets = self._since_origin(moments)
         if spelling.period and self.offsets.max() >= spelling.period:
             exact = "ISO dates" if is_dated else "seconds since the first midnight"
             raise column.complaint(0, f"occurs more than once in the record. Give {exact}.")

@@ -1,4 +1,4 @@
-"""Tell rows of totals and averages from rows of data."""
+"""Tell rows of totals, averages and other statistics from rows of data."""
 
 import re
 from collections import Counter
@@ -16,31 +16,48 @@ TOTAL = re.compile(r"(?:grand |sub[- ]?)?(?:total[es]?|totaal)|(?:ins)?gesamt|su
 #: These words are also data, such as a rating. Only one that occurs once is taken for a label.
 SUMMARY = re.compile(r"sum|mean|average|avg|median|overall")
 LABEL = re.compile(rf"(?:.{{1,40}} )?(?:{TOTAL.pattern}|{SUMMARY.pattern})(?:[ :.(].{{0,40}})?")
+#: No name or place is called so.
+DEVIATION = re.compile(r"st(?:d|\.? ?dev|d\.? ?dev)|standard deviation")
+#: Max is also a name, and SD a state. These label a row only with a further sign.
+STATISTIC = re.compile(rf"{DEVIATION.pattern}|sd|count|m(?:in|ax)(?:imum)?|(?:25|50|75)%")
 STEMS = ("tota", "gesamt", "sum", "mean", "av", "median", "overall", "合", "итого")
+STEMS += ("std", "dev", "sd", "count", "min", "max", "%")
 #: A word in a larger share of the rows than this is a category, as in total or partial.
 LABEL_SHARE = 0.2
 #: Totals can still fill this share, as in men, women and total. Then only their sum tells.
 SUBTOTAL_SHARE = 0.4
-#: A row with no label is tested for sums in the values, and in this many inputs.
+#: A row with no label is tested for sums and means in the values, and in this many inputs.
 INPUTS_SEEN = 3
+#: Rows of statistics with no label are sought among this many last rows.
+LAST_ROWS = 10
+#: The most chance that a row of data equals the mean of the rows above it as closely.
+FLUKE = 1e-3
 
 
-def labelled(cells: Sequence[str]) -> list[int]:
-    """The rows whose cell has a word such as Total."""
+def add_labels(
+    labels: dict[int, tuple[int, str]], place: int, lines: Sequence[int], cells: Sequence[str]
+) -> None:
+    """Record by line the cells of one column that have a word such as Total."""
     text = "".join(cells).lower()
     if not any(stem[0] in text and stem in text for stem in STEMS):
-        return []
-    labels = {cell for cell in set(cells) if LABEL.fullmatch(cell.lower())}
-    return [row for row, cell in enumerate(cells) if cell in labels] if labels else []
+        return
+    totals = {cell for cell in set(cells) if LABEL.fullmatch(cell.lower())}
+    statistics = {cell for cell in set(cells) if STATISTIC.fullmatch(cell.lower().strip(" :."))}
+    for line, cell in zip(lines, cells, strict=True) if totals or statistics else ():
+        if cell in totals or (cell in statistics and line not in labels):
+            labels[line] = place, cell
 
 
-def _labels(table: "Gathered", share: float) -> dict[int, tuple[int, str]]:
+def _labels(
+    table: "Gathered", share: float, kind: re.Pattern[str] = LABEL
+) -> dict[int, tuple[int, str]]:
     """By row, the place and the word of each label that fills no more than a share of the rows."""
     counts, found = Counter(table.labels.values()), {}
     for row in np.flatnonzero(np.isin(table.lines, list(table.labels))).tolist():
         place, cell = label = table.labels[int(table.lines[row])]
         word = cell.lower().strip(" :.")
-        if counts[label] <= (share * len(table.lines) if TOTAL.search(word) else 1):
+        is_rare = counts[label] <= (share * len(table.lines) if TOTAL.search(word) else 1)
+        if is_rare and kind.fullmatch(cell.lower() if kind is LABEL else word):
             found[row] = place, word
     return found
 
@@ -54,10 +71,69 @@ def leave_out_unusable(table: "Gathered") -> None:
             is_empty(c.cells[row]) for c in table.columns.values()
         )
         rows[row] = has_gap or place in table.places.time + numeric
+    statistics = _labels(table, 0, STATISTIC)
+    has_deviation = any(DEVIATION.fullmatch(word) for _, word in statistics.values())
+    for row, (place, word) in statistics.items():
+        rows[row] |= place in table.places.time + numeric and (has_deviation or word.isalpha())
     table.leave_out(rows, "totals")
 
 
-def _unlabelled(numbers: np.ndarray, values: int) -> np.ndarray:
+def _statistics(numbers: np.ndarray) -> dict[str, np.ndarray]:
+    """What a spreadsheet or pandas' ``describe`` may put beneath columns, by its label."""
+    quartiles = np.quantile(numbers, [0, 0.25, 0.5, 0.75, 1], axis=0)
+    return dict(zip(("min", "25%", "50%", "75%", "max"), quartiles, strict=True)) | {
+        "count": np.full(numbers.shape[1:], len(numbers)),
+        "sum": numbers.sum(axis=0),
+        "mean": numbers.mean(axis=0),
+        "sd": numbers.std(axis=0, ddof=1),
+        "population sd": numbers.std(axis=0),
+    }
+
+
+def _rounding(numbers: np.ndarray) -> np.ndarray:
+    """Half a unit of each number's last decimal."""
+    decimals = [len(np.format_float_positional(x).partition(".")[2]) for x in numbers.flat]
+    return 0.5 * 0.1 ** np.reshape(decimals, numbers.shape) + 1e-12 * np.abs(numbers)
+
+
+def _labelled_statistics(table: "Gathered", values: np.ndarray) -> list[int]:
+    """The rows labelled std, max or the like, near a deviation or with the right value."""
+    words = {row: word for row, (_, word) in _labels(table, 0, STATISTIC).items()}
+    data = np.delete(values, [*words, *_labels(table, LABEL_SHARE)])
+    if not words or len(data) < 2:
+        return []
+    # Near a deviation a label is enough, as rows with gaps may have upset the arithmetic.
+    deviations = [row for row, word in words.items() if DEVIATION.fullmatch(word)]
+    expected = _statistics(data)
+    return [
+        row
+        for row, word in words.items()
+        if any(abs(row - other) < LAST_ROWS for other in deviations)
+        or abs(values[row] - expected[word.removesuffix("imum")]) <= _rounding(values[row])
+    ]
+
+
+def _last_statistics(numbers: np.ndarray, values: int) -> int:
+    """How many last rows are statistics of the others, with their mean among them.
+
+    The first ``values`` columns are the values, which must agree. Inputs that do add evidence.
+    """
+    for count in range(min(LAST_ROWS, len(numbers) // 2), 0, -1):
+        data, last = numbers[:-count], numbers[-count:]
+        mean, rounding = data.mean(axis=0), _rounding(last)
+        agrees = np.abs(last - mean) <= rounding
+        if not (is_mean := agrees[:, :values].all(axis=1)).any():
+            continue
+        reach = np.median(np.abs(data - mean), axis=0)
+        chances = np.where(agrees, rounding / np.maximum(2 * reach, rounding), 1).prod(axis=1)
+        known = np.array([*_statistics(data).values()])[:, None]
+        all_known = (np.abs(last - known) <= rounding)[..., :values].all(axis=2).any(axis=0).all()
+        if all_known and chances[is_mean].min() < FLUKE:
+            return count
+    return 0
+
+
+def _unlabelled_sum(numbers: np.ndarray, values: int) -> np.ndarray:
     """Which row, if any, is the sum of the others in a way that chance does not explain.
 
     The first ``values`` columns are the values, and the others are inputs.
@@ -82,7 +158,8 @@ def leave_out_totals(table: "Gathered", answer: str) -> None:
     error = min(abs(values[sums].sum() / rest - k) for k in (1, 2)) if rest and sums[1:] else 1
     certain, doubtful = sums * bool(error < 1e-4), sums * bool(1e-4 <= error < 0.05)
     labels = _labels(table, LABEL_SHARE)
-    if not len(data := np.delete(values, [*labels, *certain])):
+    doubtful += (statistics := _labelled_statistics(table, values))
+    if not len(data := np.delete(values, [*labels, *certain, *statistics])):
         return
     whole, largest = data.sum(), data.max()
     for row in labels.keys() - certain:
@@ -93,14 +170,18 @@ def leave_out_totals(table: "Gathered", answer: str) -> None:
             certain.append(row)
         elif is_bare or (TOTAL.search(word) and values[row] > 1.5 * largest):
             doubtful.append(row)
+    last: list[int] = []
     if len(others := np.delete(rows, certain + doubtful)) > 2:
         inputs = [place for place in table.places.inputs if place in table.numbers][:INPUTS_SEEN]
         numbers = np.column_stack([table.numbers[p][others] for p in table.places.values + inputs])
-        doubtful += others[_unlabelled(numbers, len(table.places.values))].tolist()
+        count = _last_statistics(numbers, len(table.places.values))
+        last = others[len(others) - count :].tolist()
+        doubtful += last or others[_unlabelled_sum(numbers, len(table.places.values))].tolist()
     if doubtful and answer == "auto":
         row = min(doubtful)
         label = table.labels.get(int(table.lines[row]))
-        sign = f"is labelled {label[1]!r}" if label else "is the sum of the others"
+        sign = "is the mean or another statistic of those above" * (row in last)
+        sign = f"is labelled {label[1]!r}" if label else sign or "is the sum of the others"
         raise table.columns[table.places.values[0]].complaint(
             row,
             f"is in a row that {sign}, and may be a row of totals. "

@@ -1,4 +1,4 @@
-"""The fits, against the curves that made their data, their rivals and an independent solver."""
+"""The fits, against the curves that made their data, their baselines and an independent solver."""
 
 import numpy as np
 import pytest
@@ -7,8 +7,10 @@ from scipy.interpolate import make_smoothing_spline
 from scipy.optimize import linprog
 from torchdiffeq import odeint
 
-from nodegen.tables._fitting import fit_curve, fit_line, fit_map, fit_spline, flows, maps, series
-from nodegen.tables._fitting.baselines import fit_robust_line
+from nodegen.tables._fitting import flows, maps, series
+from nodegen.tables._fitting.baselines import fit_line, fit_robust_line, fit_spline
+from nodegen.tables._fitting.curves import fit_curve
+from nodegen.tables._fitting.maps import fit_map
 
 GRID = np.linspace(0.02, 0.98, 200)
 
@@ -89,6 +91,17 @@ def test_skewed_values_on_a_line_get_a_line(short_training):
     assert np.abs(fit.predict(x) - y).mean() < 0.03 * y.mean()
 
 
+@pytest.mark.parametrize(("wild", "name"), [(0, maps.LINE), (8, maps.ROBUST_LINE)])
+def test_least_squares_is_left_only_for_a_clear_gain(monkeypatch, wild, name):
+    monkeypatch.setattr(maps, "fit_flow", lambda *_: None)
+    chosen = []
+    for seed in range(20):
+        x, noise = np.random.default_rng(seed).normal(size=(2, 100, 1))
+        y = np.where(np.arange(100)[:, None] < wild, 50, x + noise)
+        chosen += fit_map(x, y).names
+    assert chosen.count(name) >= 18
+
+
 def test_a_flow_is_judged_on_subjects_that_it_does_not_train_on(monkeypatch):
     rng, seen = np.random.default_rng(0), []
     monkeypatch.setattr(maps, "fit_flow", lambda x, y, line, judges, *_: seen.append(judges))
@@ -127,7 +140,7 @@ def test_the_robust_line_errs_hardly_more_than_a_linear_program_finds():
     assert least <= np.abs(fit_robust_line(x, y[:, None])(x)[:, 0] - y).sum() < 1.005 * least
 
 
-def test_the_spline_is_a_fair_rival_beside_scipys_own_choice():
+def test_the_spline_is_a_fair_baseline_beside_scipys_own_choice():
     rng = np.random.default_rng(0)
     t = np.linspace(0, 1, 400)
     y, shuffled = np.sin(60 * t) + 0.2 * rng.normal(size=400), rng.permutation(400)

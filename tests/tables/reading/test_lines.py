@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from nodegen import InputError
 from nodegen.cli.certify import page_name
 from nodegen.tables import read_table
-from nodegen.tables._reading import sources, workbooks
+from nodegen.tables._reading import sources
 
 DEPTHS = [round(3.25 + 0.37 * k % 2.9, 2) for k in range(30)]
 ROWS = [f"{k},{depth},ok" for k, depth in enumerate(DEPTHS)]
@@ -322,7 +322,7 @@ def test_two_sheets_that_fit_raise_a_question(monkeypatch):
     assert depths(content, sheet="south") == DEPTHS[:24]
     asks("Unknown sheet 'East'", content, sheet="East")
     asks("Drop --sheet", [HEADER, *ROWS], sheet="North")
-    monkeypatch.setattr(workbooks, "MOST_BYTES", 1000)
+    monkeypatch.setattr(sources, "MOST_BYTES", len(content))
     asks("Unpacked.*is over", content)
 
 

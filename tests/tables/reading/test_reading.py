@@ -147,7 +147,7 @@ def test_a_refusal_names_its_cause(read, content, options, cause):
         read(content, **options)
 
 
-@pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_ROWS"])
+@pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_TABLE_ROWS"])
 def test_a_file_past_a_limit_is_refused(read, monkeypatch, limit):
     monkeypatch.setattr(sources, limit, 100)
     with pytest.raises(InputError, match="over"):

@@ -1,6 +1,7 @@
 """Totals, missing-value codes, thousands, flags, categories and groups."""
 
 import shlex
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -91,6 +92,52 @@ def test_words_like_total_may_be_data(read, words):
     assert len(read(SHOPS.assign(shop=np.resize(words, 100))).y) == 100
 
 
+def described(frame):
+    return pd.concat([frame, frame.describe()]).rename_axis("label").reset_index()
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        with_row("", SIZE.mean(), COST.mean()),
+        with_row("Keskiarvo", round(SIZE.mean(), 1), round(COST.mean(), 2)),
+        with_row("Std. dev.", 14, 44),
+        with_row("SD", SIZE.std(ddof=1).round(2), COST.std(ddof=1).round(2)),
+        with_row("Max", SIZE.max(), COST.max()),
+        with_row("minimum", SIZE.min(), COST.min()),
+        described(SHOPS),
+        described(SHOPS).round(2),
+        described(SHOPS).drop(columns="label"),
+    ],
+)
+def test_rows_of_statistics_raise_a_question(read, frame):
+    with pytest.raises(InputError, match=r"Line 102.*--totals skip.*--totals keep"):
+        read(frame)
+    assert read(frame, totals="skip").y[:, 0].tolist() == COST.tolist()
+    assert len(read(frame, totals="keep").y) == len(frame)
+
+
+def test_statistics_whose_labels_stand_for_times_are_left_out(read):
+    assert read(described(SHOPS), time="label", inputs=()).y[:, 0].tolist() == COST.tolist()
+
+
+@pytest.mark.parametrize("name", ["Max", "Min", "SD", "Count", "50%"])
+def test_a_name_like_a_statistics_is_data(read, name):
+    assert len(read(with_row(name, 30, 90)).y) == 101
+
+
+def test_coarse_rows_that_end_on_their_mean_are_data(read):
+    assert len(read(SHOPS.assign(cost=[1, 2, 4, 5, 3] * 20)).y) == 100
+
+
+@pytest.mark.parametrize(("lowest", "asks"), [(-1.8759108242170326, False), (-1.87591, True)])
+def test_a_number_of_many_digits_is_no_code(read, lowest, asks):
+    costs = [lowest, 0.51, 0.62, 0.74, 0.83, 0.95]
+    pasted = pd.DataFrame({"size": SIZE[:6], "cost": costs}).iloc[[*range(6)] * 10]
+    with pytest.raises(InputError, match="--missing") if asks else nullcontext():
+        assert len(read(pasted).y) == 60
+
+
 def coded(values, code, count):
     return SHOPS.assign(cost=np.r_[values[count:], [code] * count])
 
@@ -103,6 +150,8 @@ def coded(values, code, count):
         (COST, 999.9),
         (COST, 5000),
         (COST, 9.96921e36),
+        (COST, -9999.900390625),
+        (COST, 2147483647),
         (COST - 100, -9999),
         (COST * 20 - 2000, -99),
         (np.resize([1, 2, 3, 4, 5], 100), 99),

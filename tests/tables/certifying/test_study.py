@@ -1,14 +1,19 @@
 """What a table's certificate says, against the same numbers worked out by hand."""
 
+import warnings
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from statsmodels.datasets import grunfeld
 
 from nodegen import risk_bound
 from nodegen._core.errors import InputError
-from nodegen.chapters import SETTINGS, reading_options
-from nodegen.display import table_plots, table_report
+from nodegen.display import table_report
 from nodegen.tables import certify_table, read_table
+from nodegen.tables._certifying import study
 from nodegen.tables._fitting import flows
 
 RNG = np.random.default_rng(1)
@@ -118,32 +123,11 @@ def test_predict_takes_the_files_own_times_and_refuses_others():
             predict([1950, outside])
 
 
-def test_a_far_outlying_date_gives_a_fit_and_a_page():
-    days = pd.date_range("2020-01-01", periods=99).strftime("%Y-%m-%d")
-    result = certified(
-        YEARS.assign(day=[*days, "9999-12-31"]),
-        time="day",
-        values="level",
-        not_missing="9999-12-31",
-    )
-    assert result.certificate.predict(["2020-01-31"])[0, 0] == pytest.approx(3, abs=0.1)
-    assert table_report.page(result).count("<img") == 3
-
-
 def test_predict_matches_inputs_by_name():
     frame = YEARS.assign(sum=YEARS.level + YEARS.mass / 1e4)
     result = certified(frame, inputs=["level", "mass"], values="sum")
     assert "linear" in result.model
     assert result.certificate.predict(frame[["mass", "level"]])[:, 0] == pytest.approx(frame["sum"])
-
-
-@pytest.mark.parametrize("kind", [{"inputs": "year"}, {"time": "year"}])
-def test_noise_is_called_a_failure_and_signal_is_not(kind):
-    frame = YEARS.assign(noise=np.random.default_rng(0).normal(size=100))
-    noise, signal = (certified(frame, values=name, **kind) for name in ("noise", "level"))
-    assert "<strong>The fit failed" in table_report.page(noise)
-    assert "The fit failed" in table_report.plain_text(noise)
-    assert (noise.outcome, signal.outcome) == ("failed", "useful")
 
 
 def test_a_constant_that_is_fitted_to_one_subject_does_not_fail_a_fit():
@@ -163,30 +147,36 @@ def test_errors_that_agree_within_a_covariate_are_named():
     assert "agree within the values of 'side'" in result.scope
 
 
-def test_the_bars_round_their_bounds_up():
-    for seed in range(4):
-        result = certified(YEARS, {"seed": seed}, time="year", values="level")
-        shown = [float(text.get_text()) for text in table_plots.bounds_panel(result).texts]
-        for label, bound in zip(shown[1:3], result.certificate.bounds[::-1], strict=True):
-            assert bound.value <= label < 1.01 * bound.value
+def test_held_out_values_touch_neither_the_fit_nor_the_cap(monkeypatch):
+    wave = read_table(YEARS, time="year", values="level")
+    # The values seed the split, so it is held still here.
+    monkeypatch.setattr(study, "shuffle", lambda table, seed: (np.arange(100), RNG))
+    first = certify_table(wave)
+    second = certify_table(replace(wave, y=wave.y + 100 * first.held_out[:, None]))
+    assert second.predictions == pytest.approx(first.predictions)
+    assert second.rival_predictions == pytest.approx(first.rival_predictions)
+    assert second.certificate.loss_cap == first.certificate.loss_cap
+    assert second.certificate.vacuous
 
 
-def test_the_chapter_takes_the_options_that_errors_name(tmp_path):
-    given = {"time": "auto", "missing": ["-9"], "decimal": "auto", "group": ""}
-    more = "--missing=-x --decimal comma --sheet 'Site A' --header 0"
-    assert reading_options(given | {"reading": more}) == {
-        "time": "auto",
-        "missing": ["-9", "-x"],
-        "decimal": "comma",
-        "sheet": "Site A",
-        "header": 0,
-    }
-    assert given["missing"] == ["-9"]
-    for bad in ("--header", "--header x", "--sheet 'A", "--s 1", "--help", "3"):
-        with pytest.raises(InputError, match="reading"):
-            reading_options({"reading": bad})
-    YEARS.to_csv(file := tmp_path / "years.csv")
-    chosen = {"file": str(file), "time": "year", "values": ["level"]}
-    SETTINGS.checked(chosen | {"reading": "--skip-lines 60-"})
-    with pytest.raises(InputError, match="Too few rows"):
-        SETTINGS.checked(chosen | {"reading": "--skip-lines 9-"})
+@pytest.mark.parametrize("group", [None, "firm"])
+def test_a_few_unlike_firms_get_a_fit_that_is_not_much_worse_than_least_squares(group):
+    firms = grunfeld.load_pandas().data
+    for seed in range(5):
+        columns = {"inputs": ["value", "capital"], "values": "invest", "group": group}
+        found = certified(firms, {"seed": seed}, **columns).to_dict()
+        assert found["held_out_error"] < 1.2 * found["rival_error"]
+
+
+def test_training_on_the_cpu_does_not_warn_of_an_old_driver(monkeypatch):
+    adam, made = torch.optim.AdamW, []
+
+    def on_an_old_driver(*arguments, **options):
+        warnings.warn("CUDA initialization: The NVIDIA driver is too old", stacklevel=1)
+        made.append(adam(*arguments, **options))
+        return made[-1]
+
+    monkeypatch.setattr(torch.optim, "AdamW", on_an_old_driver)
+    with warnings.catch_warnings(action="error"):
+        certified(YEARS, inputs="year", values="level")
+    assert made

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,6 @@ import pytest
 from statsmodels.datasets import co2
 
 from nodegen.cli import main
-from nodegen.display import table_report
-from nodegen.tables import certify_table, read_table, study
 from nodegen.tables._fitting import flows
 
 RNG = np.random.default_rng(0)
@@ -38,7 +35,6 @@ def certify(tmp_path, capsys):
 @pytest.fixture
 def wave(tmp_path):
     WAVE.to_csv(tmp_path / "wave.csv", index=False)
-    return read_table(tmp_path / "wave.csv", time="t", values="y")
 
 
 def test_a_seasonal_series_is_fitted_as_well_as_by_a_spline(certify):
@@ -90,23 +86,6 @@ def test_constant_values_are_predicted_exactly(certify):
 def test_one_or_two_times_are_fitted_by_their_levels(certify, times):
     found = certify(pd.DataFrame({"t": times, "y": times + 0.01 * np.cos(T)}), *CURVE, "--json")
     assert found["held_out_error"] == pytest.approx(0.01 * 2 / np.pi, rel=0.3)
-
-
-def test_held_out_values_touch_neither_the_fit_nor_the_cap(wave, monkeypatch):
-    # The values seed the split, so it is held still here.
-    monkeypatch.setattr(study, "shuffle", lambda table, seed: (np.arange(200), RNG))
-    first = certify_table(wave)
-    second = certify_table(replace(wave, y=wave.y + 100 * first.held_out[:, None]))
-    assert second.predictions == pytest.approx(first.predictions)
-    assert second.rival_predictions == pytest.approx(first.rival_predictions)
-    assert second.certificate.loss_cap == first.certificate.loss_cap
-    assert second.certificate.vacuous
-
-
-def test_a_poor_fit_is_called_poor(wave):
-    result = certify_table(wave)
-    assert "poor" not in table_report.fit_sentence(result)
-    assert "poor" in table_report.fit_sentence(replace(result, predictions=0 * wave.y))
 
 
 def test_the_page_stands_alone_and_keeps_names_as_text(certify, tmp_path, browser):

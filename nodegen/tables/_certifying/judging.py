@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from nodegen.certificates.betting import risk_bound
-from nodegen.certificates.losses import constant_risk, lengths
-from nodegen.certificates.results import Bound, Certificate, held_out_bounds
-from nodegen.tables.agreement import label_means
-from nodegen.tables.splitting import Split
+from nodegen.certificates.losses import Errors, capped, constant_risk, lengths
+from nodegen.certificates.results import Bound, Certificate, certificate_from, held_out_bounds
+from nodegen.tables._certifying.agreement import label_means
+from nodegen.tables._certifying.splitting import Split
 
 #: The best constant for subjects of unequal sizes is sought on this many evenly drawn rows.
 CONSTANT_ROWS = 100_000
@@ -39,7 +39,7 @@ def _at_least(bound: Bound, floors: dict[str, float]) -> Bound:
 
 
 @dataclass(frozen=True)
-class Judge:
+class Certifier:
     """Certifies predictions from the held-out rows of one split."""
 
     split: Split
@@ -50,10 +50,11 @@ class Judge:
     in_time: bool
     delta: float
 
-    def _unit_means(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def _errors(self, distances: np.ndarray, rows: np.ndarray, cap: float) -> Errors:
         if self.subjects is None:
-            return values[rows]
-        return label_means(pd.factorize(self.subjects[rows])[0], values[rows, None])[:, 0]
+            return Errors(distances[rows], cap)
+        labels = pd.factorize(self.subjects[rows])[0]
+        return Errors(distances[rows], cap, lambda each: label_means(labels, each[:, None])[:, 0])
 
     def _constant_risk(self, y: np.ndarray, cap: float) -> float:
         rows = self.split.held_out
@@ -86,22 +87,19 @@ class Judge:
         """The certificate for the columns ``y``, which spends ``share`` of delta."""
         held_out, delta = self.split.held_out, share * self.delta
         unit = "row" if self.subjects is None else "subject"
-        errors = lengths(y - predictions)
-        capped = np.fmin(errors, cap)
-        # A mean of losses at the cap can round to just above it.
-        losses = self._unit_means(capped, held_out).clip(max=cap)
-        whole = self._unit_means(capped, np.arange(len(y))).mean()
+        distances = lengths(y - predictions)
+        errors = self._errors(distances, held_out, cap)
+        whole = self._errors(distances, np.arange(len(y)), cap).losses.mean()
         floors = {f"the mean loss over all the table's {unit}s": min(float(whole), cap)}
         if self.unsearched is not None:
-            for_rows = risk_bound(capped[self.unsearched], cap=cap, delta=delta)
+            for_rows = risk_bound(capped(distances[self.unsearched], cap), cap=cap, delta=delta)
             floors["the bound for independent rows"] = for_rows
         covers, assumptions = self._wording()
-        bounds = held_out_bounds(losses, cap, delta, f"{unit}s")
-        return Certificate(
-            bounds=tuple(_at_least(bound, floors) for bound in bounds),
-            loss_cap=cap,
+        bounds = held_out_bounds(errors.losses, cap, delta, f"{unit}s")
+        return certificate_from(
+            errors,
+            [_at_least(bound, floors) for bound in bounds],
             delta=self.delta,
-            empirical_risk=float(losses.mean()),
             baseline_risk=self._constant_risk(y, cap),
             training_rows=len(self.split.training),
             held_out_rows=len(held_out),
@@ -110,6 +108,4 @@ class Judge:
             predict=predict,
             covers=covers,
             unit=unit,
-            capped_rows=int((errors[held_out] > cap).sum()),
-            uncapped_error=float(self._unit_means(errors, held_out).mean()),
         )

@@ -15,9 +15,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial import KDTree
 
 from nodegen._core.errors import InputError
-from nodegen.tables._fitting.baselines import fit_robust_line
-from nodegen.tables._fitting.scaling import centre_and_scale
-from nodegen.tables.agreement import (
+from nodegen.tables._certifying.agreement import (
     FALSE_ALARM,
     FEWEST_LABELS,
     TIGHT,
@@ -26,7 +24,9 @@ from nodegen.tables.agreement import (
     means_are_rough,
     residuals_agree,
 )
-from nodegen.tables.splitting import fingerprints
+from nodegen.tables._certifying.splitting import fingerprints
+from nodegen.tables._fitting.baselines import fit_robust_line
+from nodegen.tables._fitting.choice import centre_and_scale
 from nodegen.tables.table import Table
 
 #: An input with at most this many values is a factor, whose levels may have any effects.

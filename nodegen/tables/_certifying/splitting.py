@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nodegen._core.errors import InputError
-from nodegen.certificates.splits import shuffled_rows
+from nodegen._core.shuffle import shuffled_rows
 from nodegen.tables.table import Table
 
 HELD_OUT_SHARE = 0.3

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 from scipy.spatial.distance import cdist
 
-from nodegen.tables._fitting.scaling import centre_and_scale, spread
+from nodegen.tables._fitting.choice import centre_and_scale, spread
 
 #: About the chance that one check fires on independent rows.
 FALSE_ALARM = 1e-3

@@ -9,12 +9,19 @@ from nodegen._core.errors import InputError
 from nodegen._core.validation import DELTA, LOSS_CAP, SEED, Flag
 from nodegen.certificates.losses import lengths
 from nodegen.certificates.results import Certificate
-from nodegen.tables._fitting import Fit, fit_curve, fit_map
-from nodegen.tables._fitting.choice import Progress
-from nodegen.tables.judging import Judge
+from nodegen.tables._certifying.judging import Certifier
+from nodegen.tables._certifying.splitting import (
+    Split,
+    shuffle,
+    split_again,
+    split_groups,
+    split_rows,
+)
+from nodegen.tables._certifying.subjects import Subjects, agreeing_columns, find_subjects
+from nodegen.tables._fitting.choice import Fit, OnProgress
+from nodegen.tables._fitting.curves import fit_curve
+from nodegen.tables._fitting.maps import fit_map
 from nodegen.tables.result import TableCertificate
-from nodegen.tables.splitting import Split, shuffle, split_again, split_groups, split_rows
-from nodegen.tables.subjects import Subjects, agreeing_columns, find_subjects
 from nodegen.tables.table import Table
 
 #: The default cap is the distance from their median within which this share of the rows lie.
@@ -32,7 +39,7 @@ def _default_cap(y: np.ndarray) -> float:
 
 
 def _fit(
-    table: Table, rows: np.ndarray, subjects: Subjects | None, seed: int, progress: Progress
+    table: Table, rows: np.ndarray, subjects: Subjects | None, seed: int, progress: OnProgress
 ) -> Fit:
     x, y, codes = table.x[rows], table.y[rows], subjects.codes[rows] if subjects else None
     if table.times:
@@ -74,16 +81,16 @@ def _described(fit: Fit, names: tuple[str, ...]) -> str:
 
 
 def _certificates(
-    table: Table, fit: Fit, predictions: np.ndarray, judge: Judge, loss_cap: float | None
+    table: Table, fit: Fit, predictions: np.ndarray, certifier: Certifier, loss_cap: float | None
 ) -> tuple[Certificate, dict[str, Certificate]]:
     """The certificate for all the value columns and, if they are several, one for each."""
     predict, count = _predictor(table, fit), len(table.value_names)
 
     def certificate(part: slice, share: float) -> Certificate:
         y = table.y[:, part]
-        cap = loss_cap or _default_cap(y[judge.split.training])
+        cap = loss_cap or _default_cap(y[certifier.split.training])
         words = _described(fit, fit.names[part])
-        return judge.certificate(
+        return certifier.certificate(
             y, predictions[:, part], cap, share, words, lambda new: predict(new)[:, part]
         )
 
@@ -102,7 +109,7 @@ def certify_table(
     delta: float = 0.05,
     seed: int = 0,
     independent: bool = False,
-    progress: Progress = lambda share: None,
+    progress: OnProgress = lambda share: None,
 ) -> TableCertificate:
     """Fit a random 70% of the rows or subjects, and certify the fit on the others.
 
@@ -147,8 +154,8 @@ def certify_table(
             )
             predictions = fit.predict(table.x)
     codes = subjects.codes if subjects else None
-    judge = Judge(split, codes, unsearched, bool(table.times), delta)
-    certificate, columns = _certificates(table, fit, predictions, judge, loss_cap)
+    certifier = Certifier(split, codes, unsearched, bool(table.times), delta)
+    certificate, columns = _certificates(table, fit, predictions, certifier, loss_cap)
     progress(1)
     return TableCertificate(
         table=table,
@@ -160,6 +167,6 @@ def certify_table(
         agreeing=agreeing,
         fit=fit,
         predictions=predictions,
-        rival_predictions=fit.rival(table.x),
+        rival_predictions=fit.baseline(table.x),
         seed=seed,
     )

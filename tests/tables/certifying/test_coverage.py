@@ -10,8 +10,9 @@ from scipy import stats
 from scipy.spatial import KDTree
 
 from nodegen._core.errors import InputError
-from nodegen.tables import certify_table, read_table, study
-from nodegen.tables._fitting import Fit
+from nodegen.tables import certify_table, read_table
+from nodegen.tables._certifying import study
+from nodegen.tables._fitting.choice import Fit
 
 
 def memoriser(x, y, *_):
