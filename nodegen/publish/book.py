@@ -33,7 +33,7 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Job:
+class ChapterJob:
     """A chapter, with the checked values to run it with."""
 
     chapter: "Chapter"
@@ -94,7 +94,9 @@ class Chapter:
             for name, default, meaning in found
         }
 
-    def job(self, profile: str, typed: Mapping[str, str] | None = None, **options: Any) -> Job:
+    def job(
+        self, profile: str, typed: Mapping[str, str] | None = None, **options: Any
+    ) -> ChapterJob:
         """Check one run's parameters; raises InputError for the first bad one.
 
         Args:
@@ -113,7 +115,7 @@ class Chapter:
         complete = rules.keys() >= self.settings.rules.keys()
         checks = replace(self.settings, rules=rules) if complete else chapters.Settings(rules)
         given = {name: value for name, value in values.items() if value is not None}
-        return Job(self, profile, checks.checked(given))
+        return ChapterJob(self, profile, checks.checked(given))
 
 
 def _entries(toc: Any) -> Iterator[tuple[dict[str, Any], str]]:

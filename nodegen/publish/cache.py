@@ -3,14 +3,25 @@
 import hashlib
 import json
 import platform
+import re
 from importlib.metadata import distributions
 from pathlib import Path
 
 import nbformat
 from nbformat import NotebookNode
 
-from nodegen.publish.book import PACKAGE, Book, Job
+from nodegen.publish.book import PACKAGE, Book, ChapterJob
 from nodegen.publish.output import write_whole
+
+#: What takes no part in a chapter's run: the command line, whose choices are in the key as values,
+#: the code that renders and stores the results, and a wheel's copy of the book and its tests.
+#: Whatever is not listed counts.
+OUTSIDE_A_RUN = re.compile(
+    r"cli/|__main__\.py|_book/"
+    r"|publish/(claims_page|extension|launch|layout|ledger|output|reference|results|single|site)\."
+)
+#: A chapter with this in its text may use that code after all.
+USES_THE_TOOLS = re.compile(r"nodegen(\.| import .*)(cli|publish)\b|(!|-m\W+)nodegen")
 
 
 def installed_versions() -> dict[str, str]:
@@ -20,16 +31,15 @@ def installed_versions() -> dict[str, str]:
     return versions | {"python": platform.python_version()}
 
 
-def _sources(book: Book) -> str:
-    """A digest of the package, and of the files in ``book/`` that are neither page nor style."""
-    digest = hashlib.sha256()
-    for folder in (PACKAGE, book.folder):
-        for path in sorted(folder.rglob("*")):
-            name = path.relative_to(folder)
-            unread = name.suffix in (".ipynb", ".md", ".bib", ".css", ".pyc")
-            if path.is_file() and not unread and not any(p[0] == "." for p in name.parts):
-                digest.update(f"{name}\0".encode() + path.read_bytes())
-    return digest.hexdigest()
+def _digests(folder: Path) -> dict[str, str]:
+    """A digest of each file in ``folder`` that is neither page nor style."""
+    digests = {}
+    for path in folder.rglob("*"):
+        name = path.relative_to(folder)
+        unread = name.suffix in (".ipynb", ".md", ".bib", ".css", ".pyc")
+        if path.is_file() and not unread and not any(part[0] == "." for part in name.parts):
+            digests[name.as_posix()] = hashlib.sha256(path.read_bytes()).hexdigest()
+    return digests
 
 
 class Cache:
@@ -38,24 +48,28 @@ class Cache:
     def __init__(self, folder: Path, book: Book, device: str) -> None:
         folder.mkdir(exist_ok=True)
         self.folder, self.book, self.device = folder, book, device
-        self.sources = _sources(book)
+        self.package, self.data = _digests(PACKAGE), _digests(book.folder)
         self.versions = installed_versions()
 
-    def _path(self, job: Job) -> Path:
+    def _path(self, job: ChapterJob) -> Path:
         return self.folder / f"{job.chapter.name}.{job.profile}.json"
 
-    def _key(self, job: Job) -> str:
-        causes = [job.chapter.text, job.values, self.sources, self.versions, self.device]
+    def _key(self, job: ChapterJob) -> str:
+        code = self.package
+        if not USES_THE_TOOLS.search(job.chapter.text):
+            code = {name: code[name] for name in code if not OUTSIDE_A_RUN.match(name)}
+        causes = [job.chapter.text, job.values, code, self.data, self.versions, self.device]
         return hashlib.sha256(json.dumps(causes, sort_keys=True).encode()).hexdigest()
 
-    def load(self, job: Job) -> NotebookNode | None:
+    def load(self, job: ChapterJob) -> NotebookNode | None:
         """What ``job`` gave last time, if it would give the same now."""
         if not self._path(job).is_file():
             return None
         entry = json.loads(self._path(job).read_text("utf-8"))
         return nbformat.from_dict(entry["notebook"]) if entry["key"] == self._key(job) else None
 
-    def save(self, job: Job, notebook: NotebookNode) -> None:
+    def save(self, job: ChapterJob, notebook: NotebookNode) -> None:
         """Keep ``notebook``, unless the code was edited while it ran."""
-        if _sources(self.book) == self.sources:
-            write_whole(self._path(job), json.dumps({"key": self._key(job), "notebook": notebook}))
+        key = self._key(job)
+        if key == Cache(self.folder, self.book, self.device)._key(job):
+            write_whole(self._path(job), json.dumps({"key": key, "notebook": notebook}))

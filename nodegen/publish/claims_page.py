@@ -83,15 +83,17 @@ def _badge(verdict: str, prefix: str = "") -> str:
 
 
 def _function_and_test(marker: Marker, repository: Repository | None) -> str:
-    test = f"`{marker.test}` in `{marker.file}`"
+    test = f"<code>{marker.test.replace('_', '_<wbr>')}</code>"
     if repository:
         address = f"{repository.url}/blob/{repository.commit}/{quote(marker.file)}#L{marker.line}"
-        test = f"[`{marker.test}`]({address})"
+        test = f"[{test}]({address})"
+    else:
+        test += f" in `{marker.file}`"
     if not marker.function:
-        return f"<span>Only in the chapter</span> <span>Run by {test}</span>"
+        return f"<span>Only in the chapter</span> <span>{test}</span>"
     # Sphinx makes this a link if the function is on the API page, and plain code if it is not.
     function = f"{{py:obj}}`{marker.function} <nodegen.{marker.function}>`"
-    return f"<span>{function}</span> <span>Tested by {test}</span>"
+    return f"<span>{function}</span> <span>{test}</span>"
 
 
 def claims_tables(

@@ -20,7 +20,7 @@ from papermill.clientwrap import PapermillNotebookClient
 from papermill.engines import Engine, papermill_engines
 
 from nodegen._core.errors import BuildError, InputError
-from nodegen.publish.book import Job
+from nodegen.publish.book import ChapterJob
 from nodegen.publish.guard import end_family, guarded
 
 # We report failures ourselves, and papermill warns of parameters that its parser overlooks.
@@ -56,7 +56,7 @@ def _failure(chapter: str, cell: int, error: NotebookNode) -> Exception:
 class Execution:
     """A job that one thread runs, while another watches it and may stop it."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ChapterJob) -> None:
         self.job = job
         self.name = job.chapter.name
         self.started: float | None = None

@@ -90,7 +90,7 @@ class Repository:
             if cell.cell_type == "markdown":
                 cell.source = RELATIVE_LINK.sub(self._absolute, cell.source)
         install = nbformat.v4.new_code_cell(
-            "# Installs the nodegen that built the site. The torch that is already here stays.\n"
+            "# Installs the nodegen that built the site. A torch that it supports stays as it is.\n"
             f'%pip install --quiet "nodegen @ git+{self.url}@{self.commit}"',
             id="install-nodegen",
         )

@@ -8,7 +8,7 @@ from nbformat import NotebookNode
 from tqdm import tqdm
 
 from nodegen.display.text import as_text, markdown_table
-from nodegen.publish.book import Chapter, Job
+from nodegen.publish.book import Chapter, ChapterJob
 from nodegen.publish.launch import Repository
 
 NAMED_VERSIONS = (
@@ -49,7 +49,7 @@ def parameter_tables(chapters: Sequence[Chapter]) -> str:
 
 
 def about_build(
-    jobs: Sequence[Job],
+    jobs: Sequence[ChapterJob],
     notebooks: Mapping[str, NotebookNode],
     versions: Mapping[str, str],
     device: str,

@@ -6,13 +6,13 @@ import json
 from nbformat import NotebookNode
 
 from nodegen.publish import layout
-from nodegen.publish.book import Job
+from nodegen.publish.book import ChapterJob
 
 # A live widget's id is random. What it shows is in the same output, as HTML.
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
-def result_digest(job: Job, notebook: NotebookNode) -> str:
+def result_digest(job: ChapterJob, notebook: NotebookNode) -> str:
     """A digest of the parameters and outputs, without the prose, or when and where it ran."""
     outputs = [out for out in layout.outputs(notebook) if layout.record(out, "progress") is None]
     # A kernel cuts printed text into pieces by the clock.

@@ -11,14 +11,14 @@ from nbformat import NotebookNode
 from tqdm import tqdm
 
 from nodegen.publish import layout
-from nodegen.publish.book import Job
+from nodegen.publish.book import ChapterJob
 from nodegen.publish.kernel import Execution
 
 MOST_AT_ONCE = 4
 SECONDS_BETWEEN_LOG_LINES = 20
 
 
-def report(line: str, *, passing: bool = False) -> None:
+def announce(line: str, *, passing: bool = False) -> None:
     """Write a line of progress. On a terminal, the next line replaces a ``passing`` one."""
     if sys.stderr.isatty():
         shown = line[: shutil.get_terminal_size().columns - 1] if passing else f"{line}\n"
@@ -40,7 +40,9 @@ def _status(unfinished: Sequence[Execution], workers: int) -> str:
     return " | ".join(parts)
 
 
-def run_jobs(jobs: Sequence[Job], finished: Callable[[Job, NotebookNode], None]) -> None:
+def run_jobs(
+    jobs: Sequence[ChapterJob], finished: Callable[[ChapterJob, NotebookNode], None]
+) -> None:
     """Run ``jobs``, longest first, and call ``finished`` on each. The first failure stops all."""
     # Matplotlib warns when it first lists the fonts, and a warning would fail the chapter.
     import matplotlib.font_manager  # noqa: F401
@@ -54,19 +56,19 @@ def run_jobs(jobs: Sequence[Job], finished: Callable[[Job, NotebookNode], None])
     try:
         while pending:
             if sys.stderr.isatty() or time.monotonic() - logged > SECONDS_BETWEEN_LOG_LINES:
-                report(_status(list(pending.values()), workers), passing=True)
+                announce(_status(list(pending.values()), workers), passing=True)
                 logged = time.monotonic()
             done = wait(pending, timeout=0.5, return_when=FIRST_COMPLETED).done
             for future in sorted(done, key=lambda future: future.exception() is not None):
                 run, notebook = pending.pop(future), future.result()
                 finished(run.job, notebook)
                 took = tqdm.format_interval(notebook.metadata.papermill.duration)
-                report(f"[{len(runs) - len(pending)}/{len(runs)}] {run.name} ran in {took}")
+                announce(f"[{len(runs) - len(pending)}/{len(runs)}] {run.name} ran in {took}")
                 for notice in layout.records(notebook, "notice"):
-                    report(f"{run.name}: {notice}")
+                    announce(f"{run.name}: {notice}")
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         for run in pending.values():
             run.stop()
         pool.shutdown()
-        report("", passing=True)
+        announce("", passing=True)

@@ -17,9 +17,9 @@ from pygments.lexers import PythonLexer
 
 from nodegen._core.errors import BuildError
 from nodegen.publish import layout, output
-from nodegen.publish.book import Book, Job
+from nodegen.publish.book import Book, ChapterJob
 from nodegen.publish.results import result_digest
-from nodegen.publish.schedule import report, run_jobs
+from nodegen.publish.schedule import announce, run_jobs
 
 # MathJax is unpacked in the browser, which makes it a third of the size.
 PAGE = """<!DOCTYPE html>
@@ -85,12 +85,12 @@ def single_page(book: Book, title: str, notebook: NotebookNode) -> str:
     )
 
 
-def run_chapter(book: Book, job: Job, out: Path) -> list[Path]:
+def run_chapter(book: Book, job: ChapterJob, out: Path) -> list[Path]:
     """Run ``job``, and write its files into ``out``. Returns their paths."""
     name = job.chapter.name
     written: dict[str, str] = {}
 
-    def finished(job: Job, notebook: NotebookNode) -> None:
+    def finished(job: ChapterJob, notebook: NotebookNode) -> None:
         written[f"{name}.ipynb"] = nbformat.writes(notebook)
         written[f"{name}.html"] = single_page(book, job.chapter.title, notebook)
         for file in layout.records(notebook, "file"):
@@ -99,13 +99,13 @@ def run_chapter(book: Book, job: Job, out: Path) -> list[Path]:
             written[file["name"]] = file["text"]
         for shown in layout.outputs(notebook):
             if shown.get("name") == "stderr":
-                report(shown.text.rstrip())
+                announce(shown.text.rstrip())
         result = result_digest(job, notebook)
         kept = output.replace_run(
             out, written, work, chapter=name, result=result, profile=job.profile
         )
         if kept:
-            report(f"The earlier run's files are kept in {kept}")
+            announce(f"The earlier run's files are kept in {kept}")
 
     with output.workspace(out, f"run-{name}") as work:
         output.check_run(out, [f"{name}.ipynb", f"{name}.html"], work)

@@ -16,21 +16,21 @@ from nbformat import NotebookNode
 from nodegen._core.devices import choose_device
 from nodegen._core.errors import BuildError
 from nodegen.publish import claims_page, layout, output, reference
-from nodegen.publish.book import Book, Job
+from nodegen.publish.book import Book, ChapterJob
 from nodegen.publish.cache import Cache
 from nodegen.publish.guard import guarded
 from nodegen.publish.kernel import python_environment, without_colours
 from nodegen.publish.launch import Repository
 from nodegen.publish.results import result_digest
-from nodegen.publish.schedule import report, run_jobs
+from nodegen.publish.schedule import announce, run_jobs
 
 
-def _execute(jobs: Sequence[Job], cache: Cache) -> dict[str, NotebookNode]:
+def _execute(jobs: Sequence[ChapterJob], cache: Cache) -> dict[str, NotebookNode]:
     notebooks = {job.chapter.name: kept for job in jobs if (kept := cache.load(job))}
     if notebooks:
-        report(f"Up to date: {', '.join(notebooks)}")
+        announce(f"Up to date: {', '.join(notebooks)}")
 
-    def finished(job: Job, notebook: NotebookNode) -> None:
+    def finished(job: ChapterJob, notebook: NotebookNode) -> None:
         for shown in layout.outputs(notebook):
             if shown.get("name") == "stderr":
                 raise BuildError(f"Chapter {job.chapter.name} gave a warning:\n{shown.text}")
@@ -78,7 +78,7 @@ def _stage(
 
 def _render(book: Book, stage: Path) -> Path:
     """Run jupyter-book on ``stage``, with every warning an error. Returns the site's folder."""
-    report("Rendering the site")
+    announce("Rendering the site")
     program = "from jupyter_book.cli.main import main; main()"
     with (
         subprocess.Popen(
@@ -109,7 +109,7 @@ def _render(book: Book, stage: Path) -> Path:
 
 
 def build_site(
-    book: Book, jobs: Sequence[Job], out: Path, device: str, manual: Mapping[str, str]
+    book: Book, jobs: Sequence[ChapterJob], out: Path, device: str, manual: Mapping[str, str]
 ) -> Path:
     """Build ``book`` into ``out/html``, and return the path of its first page.
 
@@ -125,7 +125,7 @@ def build_site(
     repository = Repository.find(book.root)
     markers = claims_page.read_markers(book.root)
     for name in book.notebooks().keys() - book.pages().keys():
-        report(f"Left out, as it is not in _toc.yml: book/{name}.ipynb")
+        announce(f"Left out, as it is not in _toc.yml: book/{name}.ipynb")
     with output.workspace(out, "build") as work:
         stage = (work / "stage").resolve()
         output.finish_swap(site, work)
@@ -156,6 +156,6 @@ def build_site(
         results = {j.chapter.name: result_digest(j, notebooks[j.chapter.name]) for j in jobs}
         profile = jobs[0].profile if jobs else ""
         if kept := output.swap_site(new, site, work, results=results, profile=profile):
-            report(f"The earlier site is kept in {kept}")
+            announce(f"The earlier site is kept in {kept}")
         shutil.rmtree(stage)
     return site / "index.html"

@@ -14,9 +14,9 @@ TEST = "def test_it(): pass"
 @pytest.mark.parametrize(
     ("name", "text", "options", "missed"),
     [
-        ("tests/build/test_b.py", TEST, [], False),
-        ("tests/build/test_b.py", TEST, ["-k", "test_a"], False),
-        ("tests/build/test_b.py", TEST, ["-o", "norecursedirs=build"], True),
+        ("tests/more/test_b.py", TEST, [], False),
+        ("tests/more/test_b.py", TEST, ["-k", "test_a"], False),
+        ("tests/build/test_b.py", TEST, [], True),
         ("tests/checks.py", TEST, [], True),
         ("tests/test_b.py", "def check_it(): pass", ["tests"], True),
         ("nodegen/test_b.py", TEST, [], True),

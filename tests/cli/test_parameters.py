@@ -130,7 +130,7 @@ def test_declared_settings_give_the_limits_and_the_paper_profile(chapter, monkey
 
     rules = {"size": Whole(1, 30), "rate": Number(0, 1), "widths": Several(Whole(1, 9))}
     declared = chapters.Settings(rules, paper={"size": 20}, joint_check=small_enough)
-    monkeypatch.setattr(chapters, "of_chapter", lambda name: declared)
+    monkeypatch.setitem(chapters.SETTINGS, "demo", declared)
     chapter = Book.find().chapter("book/demo.ipynb")
     assert [chapter.job(profile).values["size"] for profile in ("quick", "paper")] == [3, 20]
     assert chapter.job("paper", {"size": "5"}).values["size"] == 5
@@ -153,15 +153,25 @@ def test_list_shows_values_meanings_and_limits(chapter, capsys):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["--help", "list", "run experiment_width -p trials 0", "certify --help"]
+    ("arguments", "status"),
+    [
+        ("--help", 0),
+        ("list", 0),
+        ("certify --help", 0),
+        ("run experiment_width -p trials 0", 2),
+        ("certify absent.csv --time t --values y", 2),
+        ("certify words.csv --time t --values y", 2),
+    ],
 )
-def test_answering_without_running_does_not_load_torch(arguments):
+def test_answering_without_running_does_not_load_torch(tmp_path, arguments, status):
+    (tmp_path / "words.csv").write_text("t,y\n1,red\n2,green\n3,blue\n")
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "nodegen", *arguments.split()],
+        cwd=tmp_path,
         capture_output=True,
         text=True,
     )
     modules = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert done.returncode == (2 if "-p" in arguments else 0)
+    assert done.returncode == status
     assert "nodegen.cli" in modules
     assert "torch" not in modules

@@ -5,12 +5,15 @@ import runpy
 import shutil
 import subprocess
 import sys
+import tomllib
 from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 ROOT = Path(__file__).parents[2]
 CHECK = runpy.run_path(ROOT / "scripts/check_python.py")
@@ -28,9 +31,29 @@ if __name__ == "__main__":
 """
 
 
-def test_every_installed_pin_allows_every_python_that_is_accepted():
+def pinned_versions():
     lines = (ROOT / "constraints.txt").read_text().splitlines()
-    pins = {canonicalize_name(line.partition("==")[0]) for line in lines if "==" in line}
+    pairs = (line.split("==") for line in lines if "==" in line)
+    return {canonicalize_name(name): Version(version) for name, version in pairs}
+
+
+def test_every_dependency_is_pinned_and_those_with_private_names_in_use_are_capped():
+    project, pins = (
+        tomllib.loads((ROOT / "pyproject.toml").read_text())["project"],
+        pinned_versions(),
+    )
+    groups = [project["dependencies"], *project["optional-dependencies"].values()]
+    wanted = [Requirement(line) for group in groups for line in group]
+    allowed = {canonicalize_name(package.name): package.specifier for package in wanted}
+    for name, versions in allowed.items():
+        assert pins[name] in versions
+    torch, solver = pins["torch"], pins["torchdiffeq"]
+    assert f"{torch.major}.{torch.minor + 1}" not in allowed["torch"]
+    assert f"{solver.major}.{solver.minor}.{solver.micro + 1}" not in allowed["torchdiffeq"]
+
+
+def test_every_installed_pin_allows_every_python_that_is_accepted():
+    pins = pinned_versions()
     minors = range(CHECK["OLDEST"][1], CHECK["NEWEST"][1] + 1)
     accepted = {(3, minor, patch) for minor in minors for patch in range(12)} - {CHECK["EXCLUDED"]}
     pinned = [package for package in distributions() if canonicalize_name(package.name) in pins]
