@@ -50,7 +50,7 @@ def ladder(
         One row for each number of rows and each bound, loosest first. The columns are ``rows``,
         ``bound``, ``value`` (NaN where it does not apply), ``held_out`` (whether it uses fresh
         rows), ``mean_loss`` (on the rows that it uses), ``true_risk``, ``constant_risk`` (of the
-        best constant) and ``parameters``.
+        best constant), ``parameters`` and ``delta``.
     """
     sizes = Several(ROWS).checked("rows", rows)
     noise, seed = POSITIVE.checked("noise", noise), SEED.checked("seed", seed)
@@ -75,6 +75,7 @@ def ladder(
                 true_risk=true_risk(found.predict, noise),
                 constant_risk=best_constant_risk(noise),
                 parameters=sum(weights.numel() for weights in field.parameters()),
+                delta=delta,
             )
         )
         if progress:

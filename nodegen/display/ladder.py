@@ -1,4 +1,4 @@
-"""The ladder as a figure, and as a few sentences."""
+"""The bounds of ``circle.ladder`` as a figure, and as a few sentences."""
 
 import math
 
@@ -72,9 +72,9 @@ def show_ladder(rungs: pd.DataFrame) -> None:
         _legend_below(far),
         _legend_below(near),
         caption="""The ladder of bounds for a neural ODE on the noisy circle, with a new fit at
-        each $n$. A bound above 1 says nothing. One below the dashed line proves that the ODE beats
-        every constant. The held-out bounds use $n$ more rows. The printed bound is left out where
-        it does not apply or is negative.""",
+        each $n$. A bound above 1 says nothing. One below the dashed line certifies that the ODE
+        beats every constant. The held-out bounds use $n$ more rows. The printed bound is left out
+        where it does not apply or is negative.""",
         alt=[
             "Five bounds against the number of rows, with a line at 1.",
             "The four tightest bounds against the number of rows, with the true risk and the "
@@ -99,6 +99,7 @@ def headline(rungs: pd.DataFrame, rows: int = 2_000) -> str:
         f"A neural ODE with {first.parameters:,} parameters, fitted to {rows:,} rows of the "
         f"paper's noisy circle, has a true risk of {first.true_risk:.3f} for a loss that never "
         f"exceeds 1. The printed theorem {paper}. The same rows certify {trained}, and "
-        f"{rows:,} held-out rows certify {held_out}. The best constant predictor has a risk "
+        f"{rows:,} held-out rows certify {held_out}. Each certificate may be wrong, with "
+        f"probability at most {first.delta}. The best constant predictor has a risk "
         f"of {first.constant_risk:.3f}."
     )

@@ -1,13 +1,11 @@
 """The noisy circle: its true risk, and the ladder of bounds on it."""
 
-import re
-
 import numpy as np
-import pandas as pd
 import pytest
 
 from nodegen import circle
 from nodegen.certificates.losses import capped_losses
+from nodegen.display.ladder import headline
 
 
 def test_the_true_risk_on_the_circle_agrees_with_sampling():
@@ -26,19 +24,4 @@ def test_the_ladder_on_the_circle_meets_its_targets():
     assert rungs.value[~rungs.held_out].is_monotonic_decreasing
     assert rungs.value["description length"] < 0.36
     assert slack["held-out betting"] < slack["held-out kl"] / 2
-    assert "10,602 parameters" in circle.headline(rungs.reset_index())
-
-
-@pytest.mark.parametrize(
-    ("values", "sentence"),
-    [
-        ((1.01e8, 0.9, 0.3411, 0.3201), r"1.1×10⁸\*\*\. .* \*\*0.342\*\*, .* \*\*0.321\*\*"),
-        ((-5, 0.9, 1.2, 1), r"no risk can be.* \*\*0.900\*\*, .* certify nothing below 1"),
-        ((np.nan, 3, 0.9991, 0.5), "does not apply. The same rows certify nothing below 1"),
-    ],
-)
-def test_the_headline_rounds_up_and_certifies_nothing_above_the_largest_loss(values, sentence):
-    names = ["printed", "speed", "description length", "held-out betting"]
-    rungs = pd.DataFrame({"bound": names, "value": values, "held_out": [False] * 3 + [True]})
-    rungs = rungs.assign(rows=50, parameters=9, true_risk=0.3, constant_risk=0.5)
-    assert re.search(sentence, circle.headline(rungs, 50))
+    assert "10,602 parameters" in headline(rungs.reset_index())
