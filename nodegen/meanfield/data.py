@@ -25,7 +25,7 @@ def unit_rows(x: Any, *, stacked: bool = False) -> np.ndarray:
     rows = numbers("x", x)
     if not rows.size or not 2 <= rows.ndim <= 2 + stacked:
         raise InputError(f"x must have shape (n, d), one input a row, but has shape {rows.shape}.")
-    norms = np.hypot.reduce(rows, axis=-1, keepdims=True, initial=0)
+    norms: np.ndarray = np.hypot.reduce(rows, axis=-1, keepdims=True, initial=0)
     worst = np.unravel_index(np.abs(norms - 1).argmax(), norms.shape)
     if abs(norms[worst] - 1) > NORM_TOLERANCE:
         raise InputError(
@@ -41,7 +41,8 @@ def distinct_rows(x: Any, *, stacked: bool = False) -> np.ndarray:
     if rows.shape[-2] > MOST_TRAINING_ROWS:
         raise InputError(f"x has {rows.shape[-2]:,} rows. Use at most {MOST_TRAINING_ROWS:,}.")
     for points in rows.reshape(-1, *rows.shape[-2:]):
-        distances, neighbours = KDTree(points).query(points, k=2, distance_upper_bound=SAME_POINT)
+        nearest = KDTree(points).query(points, k=2, distance_upper_bound=SAME_POINT)
+        distances, neighbours = map(np.asarray, nearest)
         if (repeated := np.isfinite(distances[:, 1])).any():
             first, second = sorted(neighbours[repeated.argmax()])
             raise InputError(
