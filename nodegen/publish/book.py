@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from nodegen import chapters
-from nodegen._core.errors import BuildError, unknown_name
+from nodegen._core.errors import BuildError, InputError, unknown_name
 from nodegen._core.validation import Rule, rule_like
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -138,8 +138,14 @@ class Book:
         """The checkout that holds the working folder or, outside one, the installed book."""
         for folder in (Path.cwd(), *Path.cwd().parents):
             config = folder / "_config.yml"
-            if config.is_file() and b"nodegen.publish.extension" in config.read_bytes():
+            text = config.read_bytes() if config.is_file() else b""
+            if b"nodegen.publish.extension" in text:
                 return cls(folder)
+            # Otherwise the installed book would silently stand in for a reader's edited copy.
+            if b"nodegen.build.extension" in text:
+                raise InputError(
+                    f"In {config}, change nodegen.build.extension to nodegen.publish.extension."
+                )
         return cls(PACKAGE / "_book" if (PACKAGE / "_book").is_dir() else PACKAGE.parent)
 
     @property

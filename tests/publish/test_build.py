@@ -114,3 +114,10 @@ def test_plain_jupyter_book_points_to_make(tiny_book):
     assert done.returncode != 0
     assert "make book" in done.stderr
     assert not list(Path().rglob("*.html"))
+
+
+def test_a_copy_of_the_first_release_is_not_passed_over(tiny_book, capsys):
+    config = Path("_config.yml")
+    config.write_text(config.read_text().replace("nodegen.publish.", "nodegen.build."))
+    assert main(["build"]) == 2
+    assert "change nodegen.build.extension to nodegen.publish.extension" in capsys.readouterr().err
