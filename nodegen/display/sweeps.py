@@ -20,10 +20,6 @@ MARKERS = "os^Dv<>ph"
 SOLVER_TOLERANCE = 2e-3
 
 
-def _name(trials: pd.DataFrame, value: float) -> str:
-    return f"{'width' if swept_column(trials) == 'width' else 'λ ='} {value:g}"
-
-
 def _finished(trials: pd.DataFrame, column: str) -> pd.Series:
     """``column``, with NaN for the trials that diverged. Their norms are not those of a model."""
     return trials[column].where(~trials["diverged"])
@@ -95,14 +91,15 @@ def intervals(series: Mapping[str, tuple[pd.DataFrame, str]], ylabel: str) -> Ax
 
 def _groups(trials: pd.DataFrame) -> list[tuple[pd.DataFrame, dict]]:
     """Each swept value's trials, with its style. Of many values, only three are labelled."""
-    groups = list(trials.groupby(swept_column(trials)))
+    swept = swept_column(trials)
+    groups, name = list(trials.groupby(swept)), "width" if swept == "width" else "λ ="
     count, palette = len(groups), list(COLOURS.values())
     styled = []
     for index, (value, group) in enumerate(groups):
         colour = palette[index] if count <= 5 else colormaps["viridis"](0.9 * index / (count - 1))
         named = count <= 5 or index in (0, count // 2, count - 1)
         style = {"color": colour, "marker": MARKERS[index % len(MARKERS)]}
-        styled.append((group, style | {"label": _name(trials, value) if named else None}))
+        styled.append((group, style | {"label": f"{name} {value:g}" if named else None}))
     return styled
 
 
@@ -112,7 +109,7 @@ def training_curves(trials: pd.DataFrame) -> Axes:
     for index, (group, style) in enumerate(_groups(trials)):
         curves = group["losses"][~group["diverged"]]
         if len(curves) and len(curves.iloc[0]):
-            median = np.median(np.stack(curves), axis=0, overwrite_input=True)
+            median = np.median(np.stack(curves.tolist()), axis=0, overwrite_input=True)
             # Markers are spaced along the line, and one epoch makes no line.
             axes.plot(median, markevery=(0.04 * index, 0.2) if len(median) > 1 else None, **style)
     return log_scale(axes)

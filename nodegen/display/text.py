@@ -47,7 +47,7 @@ def _row(cells: Iterable[str]) -> str:
     return "| " + " | ".join(re.sub(r"(?<!\\)\|", r"\\|", cell) for cell in safe) + " |"
 
 
-def markdown_table(rows: Iterable[Mapping[str, Any]], digits: int = 3) -> str:
+def markdown_table(rows: Iterable[Mapping[Any, Any]], digits: int = 3) -> str:
     """The Markdown that ``table`` shows."""
     records = list(rows)
     if not records:
@@ -62,7 +62,8 @@ def markdown_table(rows: Iterable[Mapping[str, Any]], digits: int = 3) -> str:
 
 def table(rows: pd.DataFrame | Iterable[Mapping[str, Any]], digits: int = 3) -> None:
     """Show rows as a table, without their index. Strings are Markdown."""
-    say(markdown_table(rows.to_dict("records") if isinstance(rows, pd.DataFrame) else rows, digits))
+    records = rows.to_dict("records") if isinstance(rows, pd.DataFrame) else rows
+    say(markdown_table(records, digits))
 
 
 def download(trials: pd.DataFrame, filename: str) -> None:

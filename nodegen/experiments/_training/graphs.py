@@ -1,4 +1,4 @@
-"""CUDA graphs for sweeps of many small kernels, whose launches would take most of the time."""
+"""CUDA graphs for passes of many small kernels, whose launches would take most of the time."""
 
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -18,21 +18,21 @@ class Graphs:
         self._warm: set[Hashable] = set()
         self._graphs: dict[Hashable, torch.cuda.CUDAGraph] = {}
 
-    def run(self, key: Hashable, sweep: Callable[[], None]) -> None:
-        """Run ``sweep``: plainly at a key's first call, and as a graph from its second.
+    def run(self, key: Hashable, one_pass: Callable[[], None]) -> None:
+        """Run ``one_pass``: plainly at a key's first call, and as a graph from its second.
 
-        The sweep must read and write only tensors that outlive it, and never wait for the device.
+        The pass must read and write only tensors that outlive it, and never wait for the device.
         """
         if key not in self._warm:
             # cuBLAS sets itself up at its first product, which it cannot do during a capture.
             self._warm.add(key)
-            return sweep()
+            return one_pass()
         if key not in self._graphs:
             self._pool = self._pool or torch.cuda.graph_pool_handle()
             self._graphs[key] = torch.cuda.CUDAGraph()
-            # Autograd calls the backward sweep from a thread of its own.
+            # Autograd calls the backward pass from a thread of its own.
             with torch.cuda.graph(self._graphs[key], self._pool, capture_error_mode="thread_local"):
-                sweep()
+                one_pass()
         return self._graphs[key].replay()
 
     def close(self) -> None:

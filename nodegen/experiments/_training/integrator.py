@@ -1,8 +1,8 @@
 """Solve a stack of neural ODEs, and differentiate the solve.
 
 Every trial of the stack has its own number of steps; the shorter ones end in steps of length
-zero. Both sweeps work in tensors that are allocated once. That spares the CPU its page faults,
-and lets CUDA replay a whole sweep as one graph.
+zero. Both passes work in tensors that are allocated once. That spares the CPU its page faults,
+and lets CUDA replay a whole pass as one graph.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -32,7 +32,7 @@ class Integrator:
         architecture: The field and its time span.
         inputs: An example of what it will be called with, for its shape, precision and device.
         products: The precision of the matrix products. States keep that of ``inputs``.
-        graphs: Where to keep the sweeps as CUDA graphs. Without it they run plainly.
+        graphs: Where to keep the passes as CUDA graphs. Without it they run plainly.
     """
 
     #: Whether every step's activations are kept. Otherwise each step overwrites the last one's.
@@ -112,10 +112,10 @@ class Integrator:
         store = self.layers[0].new_empty(self.capacity if kept else 1, self.trials, size, self.rows)
         return store.expand(self.capacity, -1, -1, -1)
 
-    def _run(self, sweep: Callable[[], None]) -> None:
+    def _run(self, one_pass: Callable[[], None]) -> None:
         if self.graphs is None:
-            return sweep()
-        return self.graphs.run((self.allocation, sweep.__name__, self.steps), sweep)
+            return one_pass()
+        return self.graphs.run((self.allocation, one_pass.__name__, self.steps), one_pass)
 
     def _layers_at(self, step: int) -> list[Tensor]:
         if not self.architecture.sine:
@@ -143,7 +143,7 @@ class Integrator:
 class DifferentiableIntegrator(Integrator):
     """An integrator whose states autograd can differentiate, by running its steps backwards.
 
-    Each call overwrites what the backward sweep needs of the call before.
+    Each call overwrites what the backward pass needs of the call before.
     """
 
     keeps_activations = True

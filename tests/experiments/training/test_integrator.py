@@ -79,7 +79,7 @@ def test_states_and_gradients_tend_to_those_of_torchdiffeq(shape):
 
 
 @each_architecture
-def test_the_backward_sweep_is_the_derivative_of_the_forward_one(shape):
+def test_the_backward_pass_is_the_derivative_of_the_forward_one(shape):
     inputs, layers = problem(shape, trials=2)
     # Past three steps, a field of one layer takes its weight gradient in a shorter basis.
     counts = [3, 1] if len(layers) == 1 else [7, 2]
