@@ -83,7 +83,7 @@ def test_a_sweep_on_the_cpu_asks_cuda_nothing(monkeypatch):
 
 
 def test_a_chapter_ignores_the_drivers_warning_and_keeps_to_a_quota(monkeypatch):
-    monkeypatch.setattr(chapters, "of_chapter", lambda name: chapters.Settings({}))
+    monkeypatch.setitem(chapters.SETTINGS, "demo", chapters.Settings({}))
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     threads = []
     monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
@@ -105,6 +105,6 @@ def test_a_chapter_ignores_torchs_own_words_on_an_old_card(monkeypatch, torchs_c
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda index: "GeForce GTX 1080")
     with pytest.raises(UserWarning, match="GTX 1080"):
         getattr(torch.cuda, torchs_check)()
-    monkeypatch.setattr(chapters, "of_chapter", lambda name: chapters.Settings({}))
+    monkeypatch.setitem(chapters.SETTINGS, "demo", chapters.Settings({}))
     display.use_parameters("demo", {})
     getattr(torch.cuda, torchs_check)()

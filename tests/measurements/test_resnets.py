@@ -1,4 +1,4 @@
-"""The chapters' measuring tools against brute force, closed forms and autograd."""
+"""The trained ResNets against autograd and closed forms."""
 
 import itertools
 import tracemalloc
@@ -6,55 +6,9 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from scipy.linalg import expm
-from scipy.spatial.distance import cdist, pdist
 
 from nodegen import InputError, measurements
 from nodegen.measurements import resnets
-
-
-@pytest.mark.claim("definition-3.1", function="measurements.smallest_cover")
-@pytest.mark.parametrize("radius", [0.05, 0.2, 0.35, 2])
-def test_the_smallest_cover_is_that_of_brute_force(radius):
-    points = np.random.default_rng(0).random((10, 2))
-
-    def covers(chosen):
-        return cdist(points, points[list(chosen)]).min(axis=1).max() <= radius
-
-    subsets = (chosen for k in range(1, 11) for chosen in itertools.combinations(range(10), k))
-    cover = measurements.smallest_cover(points, radius)
-    assert covers(cover)
-    assert len(cover) == len(next(filter(covers, subsets)))
-
-
-@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
-def test_a_greedy_packing_is_separated_and_full(metric):
-    points = np.random.default_rng(0).random((200, 3))
-    packed = points[measurements.greedy_packing(points, 0.3, metric)]
-    assert pdist(packed, metric).min() > 0.3 >= cdist(points, packed, metric).min(axis=1).max()
-
-
-def test_a_linear_field_flows_by_its_exponential():
-    field = measurements.random_field(
-        np.random.default_rng(0),
-        dimension=3,
-        layers=1,
-        weight_norm=2,
-        bias_norm=0,
-        activation=lambda x: x,
-    )
-    assert np.linalg.norm(field.weights[0], 2) == pytest.approx(2)
-    end = measurements.flow(field, np.ones(3), np.array([0.5, 1]))[-1]
-    assert end == pytest.approx(expm(field.weights[0]) @ np.ones(3), rel=1e-8)
-
-
-def test_a_solution_that_blows_up_is_reported():
-    with pytest.raises(ArithmeticError, match="shorter horizon"):
-        measurements.flow(lambda t, z: z**2, np.ones(1), np.array([2.0]))
-
-
-def test_the_arc_starts_at_the_initial_norm():
-    assert measurements.arc_so_far(np.array([[3, 4], [3, 5], [1, 5]])).tolist() == [5, 6, 8]
 
 
 def test_the_written_out_gradient_is_that_of_autograd():
@@ -101,28 +55,6 @@ def test_a_resnet_nears_its_flow_at_the_first_order():
         for blocks in (100, 1000)
     )
     assert np.log10(shallow / deep) == pytest.approx(1, abs=0.02)
-
-
-def test_a_ball_holds_its_edge_and_a_packing_does_not():
-    line = np.arange(9.0)[:, None]
-    assert measurements.smallest_cover(line, 1).tolist() == [1, 4, 7]
-    assert len(measurements.smallest_cover(line, 0.99)) == 9
-    assert measurements.greedy_packing(line, 2).tolist() == [0, 3, 6]
-
-
-def test_a_random_field_attains_its_norms_and_rates():
-    norms = {"weight_norm": 2, "bias_norm": 3, "weight_rate": 5, "bias_rate": 7}
-    rng = np.random.default_rng(0)
-    field = measurements.random_field(rng, dimension=3, layers=1, activation=lambda x: x, **norms)
-
-    def weight_and_bias(t):
-        bias = field(t, np.zeros(3))
-        return np.column_stack([field(t, unit) - bias for unit in np.eye(3)]), bias
-
-    first, last = weight_and_bias(0), weight_and_bias(2)
-    rates = [(after - before) / 2 for before, after in zip(first, last, strict=True)]
-    found = [np.linalg.norm(part, 2) for part in (*first, *rates)]
-    assert found == pytest.approx(list(norms.values()))
 
 
 def test_the_rows_are_unit_inputs_turned_by_a_radian_and_moved_by_the_noise():
