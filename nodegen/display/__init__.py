@@ -3,6 +3,9 @@
 Each function makes ordinary notebook outputs, so that one notebook reads well on the site, in
 JupyterLab and on Colab. What the build must find again travels in an output's metadata, under
 the key ``nodegen``.
+
+``COLOURS`` gives the book's colour-blind safe colours by name: ``blue``, ``red``, ``green``,
+``orange``, ``purple``, ``sky``, ``black`` and ``grey``.
 """
 
 from nodegen._core.formatting import lower_bound, number, rounded_down, rounded_up, upper_bound

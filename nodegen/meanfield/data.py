@@ -25,7 +25,7 @@ def unit_rows(x: Any, *, stacked: bool = False) -> np.ndarray:
     rows = numbers("x", x)
     if not rows.size or not 2 <= rows.ndim <= 2 + stacked:
         raise InputError(f"x must have shape (n, d), one input a row, but has shape {rows.shape}.")
-    norms: np.ndarray = np.hypot.reduce(rows, axis=-1, keepdims=True, initial=0)
+    norms = np.hypot.reduce(rows, axis=-1, keepdims=True, initial=0)
     worst = np.unravel_index(np.abs(norms - 1).argmax(), norms.shape)
     if abs(norms[worst] - 1) > NORM_TOLERANCE:
         raise InputError(
