@@ -125,7 +125,8 @@ def _check_your_model(given: Mapping[str, Any]) -> None:
         raise InputError("A chapter cannot read standard input. Set file to a path.")
     if given.get("group") and given.get("independent"):
         raise InputError("Rows in groups are not independent. Set group or independent.")
-    tables.read_table(given["file"], **{"values": []} | chosen)
+    chosen.setdefault("values", [])
+    tables.read_table(given["file"], **chosen)
 
 
 #: The settings of each chapter, under its notebook's name.

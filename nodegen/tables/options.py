@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from inspect import get_annotations
 from numbers import Real
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 from nodegen._core.errors import InputError
 from nodegen._core.validation import Rule, Several, Text, Whole, split_at_commas
@@ -25,47 +25,44 @@ ROLES = {
     "group": Several(Text(), 0, 1),
 }
 TEXTS = Several(Text(), 0, 1000, different=False)
+LINE = Whole(0, HEAD_LINES)
 DATE_ORDERS = ("dmy", "mdy", "ymd", "dm", "md", "my", "ym")
 #: How argparse takes a list of columns.
 LISTED: dict[str, Any] = {"type": split_at_commas, "action": "extend", "metavar": "COLUMN,..."}
 
-Label = TypeVar("Label", str, int)
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
-class Roles(Generic[Label]):
+class Roles(Generic[Key]):
     """The columns in each role: as the user names them, or by their places from 0."""
 
-    time: list[Label]
-    inputs: list[Label]
-    values: list[Label]
+    time: list[Key]
+    inputs: list[Key]
+    values: list[Key]
     #: One column, or none.
-    group: list[Label]
+    group: list[Key]
 
     @property
-    def columns(self) -> list[Label]:
+    def columns(self) -> list[Key]:
         """Each column once. The group may also be the time or an input."""
         return list(dict.fromkeys([*self.time, *self.inputs, *self.values, *self.group]))
 
 
-class Option(NamedTuple):
-    """The rule for an answer, with the help and the other settings of its flag."""
+class Option:
+    """The rule for an answer, with the help and argparse's other settings for its flag."""
 
-    rule: Rule
-    help: str
-    flag: dict[str, Any]
+    def __init__(self, rule: Rule, help: str, **flag: Any) -> None:
+        self.rule = rule
+        self.flag: dict[str, Any] = flag | {"help": help}
 
 
 def _choice(choices: Iterable[str], help: str) -> Option:
-    return Option(rule := Text(("auto", *choices)), help, {"choices": rule.choices})
-
-
-def _once(rule: Rule, metavar: str, help: str, **flag: Any) -> Option:
-    return Option(rule, help, {"metavar": metavar} | flag)
+    return Option(rule := Text(("auto", *choices)), help, choices=rule.choices)
 
 
 def _many(metavar: str, help: str) -> Option:
-    return Option(TEXTS, help, {"metavar": metavar, "action": "append"})
+    return Option(TEXTS, help, metavar=metavar, action="append")
 
 
 @dataclass(frozen=True)
@@ -77,16 +74,15 @@ class Answers:
 
     missing: Annotated[list[str], _many("VALUE", "a code for a missing value")]
     not_missing: Annotated[list[str], _many("VALUE", "a value that is real data")]
-    categories: Annotated[list[str], Option(TEXTS, "inputs whose numbers are categories", LISTED)]
+    categories: Annotated[list[str], Option(TEXTS, "inputs whose numbers are categories", **LISTED)]
     strip: Annotated[list[str], _many("TEXT", "a flag or unit beside numbers")]
     decimal: Annotated[str, _choice(("point", "comma"), "if 1.234 is ambiguous")]
     date_order: Annotated[str, _choice(DATE_ORDERS, "if 01/02/03 is ambiguous")]
-    time_format: Annotated[str | None, _once(Text(), "PATTERN", "such as %%Y%%j, or number")]
+    time_format: Annotated[str | None, Option(Text(), "like %%Y%%j, or number", metavar="PATTERN")]
     wrap: Annotated[str, _choice(("yes", "no"), "if the times pass midnight or New Year")]
-    sheet: Annotated[str | None, _once(Text(), "NAME", "the sheet of a workbook")]
+    sheet: Annotated[str | None, Option(Text(), "the sheet of a workbook", metavar="NAME")]
     header: Annotated[
-        int | None,
-        _once(Whole(0, HEAD_LINES), "LINE", "the line of the names, or 0 for none", type=int),
+        int | None, Option(LINE, "the line of the names, or 0 for none", type=int, metavar="LINE")
     ]
     separator: Annotated[str, _choice(SEPARATORS, "what sets the cells apart")]
     skip_lines: Annotated[list[range], _many("LINES", "to leave out, as in 2,7-9,40-")]
@@ -108,7 +104,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     for name, option in ANSWERS.items():
         flag = f"--{name.replace('_', '-')}"
-        group.add_argument(flag, default=argparse.SUPPRESS, help=option.help, **option.flag)
+        group.add_argument(flag, default=argparse.SUPPRESS, **option.flag)
 
 
 def _texts(given: Any) -> list[Any]:
@@ -142,11 +138,12 @@ def checked_keywords(given: Mapping[str, Any]) -> tuple[Roles[str], Answers]:
     answers = {name: given[name] for name in ANSWERS}
     # A sheet may be named by a year.
     answers["sheet"] = None if given["sheet"] is None else str(given["sheet"])
-    for name, (rule, *_) in ANSWERS.items():
+    for name, option in ANSWERS.items():
         if answers[name] is not None or name not in ("time_format", "sheet", "header"):
-            value = _texts(answers[name]) if rule is TEXTS else answers[name]
-            answers[name] = rule.checked(name, value)
-    return wanted, Answers(**answers | {"skip_lines": _spans(answers["skip_lines"])})
+            value = _texts(answers[name]) if option.rule is TEXTS else answers[name]
+            answers[name] = option.rule.checked(name, value)
+    answers["skip_lines"] = _spans(answers["skip_lines"])
+    return wanted, Answers(**answers)
 
 
 def typed(option: str, value: str) -> str:

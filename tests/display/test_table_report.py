@@ -58,3 +58,11 @@ def test_a_poor_fit_is_called_poor():
     assert "poor" not in table_report.fit_sentence(result)
     poor = replace(result, predictions=0 * result.table.y, fit=replace(result.fit, names=("zero",)))
     assert "poor" in table_report.fit_sentence(poor)
+
+
+@pytest.mark.parametrize(("delta", "chance"), [(1e-12, "99.9999999999%"), (0.9, "10%")])
+def test_the_report_states_the_chance_at_either_end_of_deltas_range(delta, chance):
+    result = certified(YEARS, {"delta": delta}, time="year", values="level")
+    assert f"at least {chance}" in " ".join(table_report.plain_text(result).split())
+    assert result.certificate.risk_bound >= result.record_risk
+    assert (result.outcome == "useful") == (delta == 0.9)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 from scipy.spatial.distance import cdist
 
-from nodegen.tables._fitting.choice import centre_and_scale, spread
+from nodegen.tables._fitting.choice import centre_and_scale, robust_spread
 
 #: About the chance that one check fires on independent rows.
 FALSE_ALARM = 1e-3
@@ -22,7 +22,7 @@ FEWEST_LABELS = 4
 MOST_SURPRISE = 5
 #: Noise that is not Gaussian, and a smoother's own errors, may add this factor to the surprise.
 ALLOWANCE = 1.25
-#: The noise counts as at least this share of the values' spread, as no smoother is exact.
+#: The noise counts as at least this share of the values' robust_spread, as no smoother is exact.
 LEAST_NOISE = 3e-3
 #: The kernels' widths, in typical distances between neighbours.
 WIDTHS = (1.5, 4, 12, 40)
@@ -115,7 +115,7 @@ def means_are_rough(
     patch = np.sort(np.argsort(distances, kind="stable")[:PATCH])
     inside = np.isin(codes, patch)
     codes, counts, places = np.searchsorted(patch, codes[inside]), counts[patch], places[patch]
-    middle, reach = np.median(y[inside], axis=0), WILD * spread(y[inside])
+    middle, reach = np.median(y[inside], axis=0), WILD * robust_spread(y[inside])
     y = y[inside].clip(middle - reach, middle + reach)
     means = label_means(codes, y)
     moves, noise = (x[inside] - places[codes]) / centre_and_scale(x[inside])[1], y - means[codes]

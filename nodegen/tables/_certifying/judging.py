@@ -1,18 +1,25 @@
 """From the errors of a table's fit to bounds, for rows or for subjects."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nodegen._core.errors import InputError
+from nodegen._core.validation import LOSS_CAP
 from nodegen.certificates.betting import risk_bound
 from nodegen.certificates.losses import Errors, capped, constant_risk, lengths
 from nodegen.certificates.results import Bound, Certificate, certificate_from, held_out_bounds
 from nodegen.tables._certifying.agreement import label_means
 from nodegen.tables._certifying.splitting import Split
+from nodegen.tables._fitting.choice import Fit
+from nodegen.tables.table import Table
 
+#: The default cap is the distance from their median within which this share of the rows lie.
+WITHIN_CAP = 0.95
+#: A time this share of the span outside it is its end, rounded.
+ROUNDING = 1e-9
 #: The best constant for subjects of unequal sizes is sought on this many evenly drawn rows.
 CONSTANT_ROWS = 100_000
 INDEPENDENT_ROWS = "The rows are independent draws from the source of the new row."
@@ -30,6 +37,12 @@ ONE_RUN = (
 )
 
 
+def _default_cap(y: np.ndarray) -> float:
+    distances = lengths(y - np.median(y, axis=0))
+    reach = np.quantile(distances, WITHIN_CAP) or distances.max() or 1
+    return LOSS_CAP.checked("The spread of the values", float(f"{reach:.2g}"))
+
+
 def _at_least(bound: Bound, floors: dict[str, float]) -> Bound:
     """A bound that is raised stays true, however the rows chose to raise it."""
     name = max(floors, key=lambda name: floors[name])
@@ -40,15 +53,36 @@ def _at_least(bound: Bound, floors: dict[str, float]) -> Bound:
 
 @dataclass(frozen=True)
 class Certifier:
-    """Certifies predictions from the held-out rows of one split."""
+    """Certifies a fit from the held-out rows of one split."""
 
+    table: Table
+    fit: Fit
+    predictions: np.ndarray
     split: Split
     #: A code for each row's subject, or None if the unit is a row.
     subjects: np.ndarray | None
     #: Where the subjects were found and not named, the rows that were held out before the search.
     unsearched: np.ndarray | None
-    in_time: bool
     delta: float
+    loss_cap: float | None
+
+    def _predict(self, new: Any) -> np.ndarray:
+        """The fit, for times or inputs as the file has them."""
+        rows = self.table.encode(new)
+        if times := self.table.times:
+            span = self.table.x.max()
+            if (outside := np.abs(rows[:, 0] - span / 2) > span * (0.5 + ROUNDING)).any():
+                raise InputError(
+                    f"The time in row {outside.argmax() + 1:,} lies outside the record, which runs "
+                    f"from {times.shown(0)} to {times.shown(span)}. The fit does not forecast: "
+                    "give times in that span."
+                )
+        return self.fit.predict(rows)
+
+    def _described(self, part: slice) -> str:
+        names, methods = dict.fromkeys(self.fit.names[part]), self.fit.methods
+        chosen = "; ".join(f"a {name} ({methods[name]})" for name in names)
+        return f"{chosen}. It was chosen on the training rows, among: {', '.join(methods)}."
 
     def _errors(self, distances: np.ndarray, rows: np.ndarray, cap: float) -> Errors:
         if self.subjects is None:
@@ -70,24 +104,18 @@ class Certifier:
         if self.subjects is not None:
             found = (FOUND_SUBJECTS,) * (self.unsearched is not None)
             return "a new subject", (INDEPENDENT_SUBJECTS, *found, ONE_RUN)
-        if self.in_time:
+        if self.table.times:
             covers = "a new time in the span, if times are random and errors independent,"
             return covers, (RANDOM_TIMES, ONE_RUN)
         return "a new row", (INDEPENDENT_ROWS, ONE_RUN)
 
-    def certificate(
-        self,
-        y: np.ndarray,
-        predictions: np.ndarray,
-        cap: float,
-        share: float,
-        predictor: str,
-        predict: Callable[[Any], np.ndarray],
-    ) -> Certificate:
-        """The certificate for the columns ``y``, which spends ``share`` of delta."""
+    def certificate(self, part: slice, share: float) -> Certificate:
+        """The certificate for a part of the value columns, which spends ``share`` of delta."""
+        y = self.table.y[:, part]
+        cap = self.loss_cap or _default_cap(y[self.split.training])
         held_out, delta = self.split.held_out, share * self.delta
         unit = "row" if self.subjects is None else "subject"
-        distances = lengths(y - predictions)
+        distances = lengths(y - self.predictions[:, part])
         errors = self._errors(distances, held_out, cap)
         whole = self._errors(distances, np.arange(len(y)), cap).losses.mean()
         floors = {f"the mean loss over all the table's {unit}s": min(float(whole), cap)}
@@ -103,9 +131,9 @@ class Certifier:
             baseline_risk=self._constant_risk(y, cap),
             training_rows=len(self.split.training),
             held_out_rows=len(held_out),
-            predictor=predictor,
+            predictor=self._described(part),
             assumptions=assumptions,
-            predict=predict,
+            predict=lambda new: self._predict(new)[:, part],
             covers=covers,
             unit=unit,
         )

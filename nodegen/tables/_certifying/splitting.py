@@ -21,6 +21,14 @@ class Split:
     held_out: np.ndarray
 
 
+@dataclass(frozen=True)
+class Subjects:
+    """A code for each row's subject, and what the rows of one share, in words."""
+
+    codes: np.ndarray
+    shared: str
+
+
 def fingerprints(columns: Iterable[np.ndarray]) -> np.ndarray:
     """A number for each row, the same for equal rows, and whatever the columns' units."""
     mixed: np.ndarray = np.zeros(1, np.uint64)
@@ -60,12 +68,18 @@ def split_groups(groups: np.ndarray, order: np.ndarray, random: np.random.Genera
     return Split(order[~out], order[out])
 
 
-def split_again(rows: Split, subjects: np.ndarray, random: np.random.Generator) -> Split:
+def split_again(rows: Split, subjects: Subjects, random: np.random.Generator) -> Split:
     """Hold out whole subjects too, and train on no row that either split holds out.
 
     Each subject tosses a coin of its own, so what trains owes nothing to the held-out rows.
     """
     order = np.r_[rows.training, rows.held_out]
-    codes, names = pd.factorize(subjects[order])
+    codes, names = pd.factorize(subjects.codes[order])
     out = (random.random(len(names)) < HELD_OUT_SHARE)[codes]
-    return Split(rows.training[~out[: len(rows.training)]], order[out])
+    training = rows.training[~out[: len(rows.training)]]
+    if not (len(training) and out.any()):
+        raise InputError(
+            f"Rows that share {subjects.shared} agree too well to be independent. Name the "
+            "subjects with --group, or give --independent if every row is a separate draw."
+        )
+    return Split(training, order[out])

@@ -7,7 +7,6 @@ held-out rows stays true for independent rows, whatever it finds.
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -24,7 +23,7 @@ from nodegen.tables._certifying.agreement import (
     means_are_rough,
     residuals_agree,
 )
-from nodegen.tables._certifying.splitting import fingerprints
+from nodegen.tables._certifying.splitting import Subjects, fingerprints
 from nodegen.tables._fitting.baselines import fit_robust_line
 from nodegen.tables._fitting.choice import centre_and_scale
 from nodegen.tables.table import Table
@@ -51,14 +50,6 @@ SUBJECT_NAME = re.compile(
     r"|family|firm|animal|mouse|rat)(id)?(?![a-z])"
 )
 LABEL_NAME = re.compile(r"(?i:(?<![a-z])([ps]?id|name|code|key|serial)(?![a-z]))|[a-z](Id|ID)\b")
-
-
-@dataclass(frozen=True)
-class Subjects:
-    """A code for each row's subject, and what the rows of one share, in words."""
-
-    codes: np.ndarray
-    shared: str
 
 
 def _dense(labels: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from nodegen.tables._fitting.choice import (
 CELLS = 8192
 FEWEST_KNOTS = 5
 #: The most rows on which the smoothing is chosen, or a robust line is fitted.
-SEARCH_ROWS = 20_000
+TUNING_ROWS = 20_000
 #: Each smoothing averages over about this share of the span.
 BANDWIDTHS = np.geomspace(1e-5, 1, 21)
 REWEIGHTINGS = 20
@@ -31,7 +31,7 @@ def fit_line(x: np.ndarray, y: np.ndarray) -> Predictor:
 
 def fit_robust_line(x: np.ndarray, y: np.ndarray) -> Predictor:
     """The least absolute error, with a ridge, for rows in random order."""
-    x, y = x[:SEARCH_ROWS], y[:SEARCH_ROWS]
+    x, y = x[:TUNING_ROWS], y[:TUNING_ROWS]
     (x_centre, x_scale), (y_centre, y_scale) = centre_and_scale(x), centre_and_scale(y)
 
     def design(rows: np.ndarray) -> np.ndarray:
@@ -64,13 +64,13 @@ def tuned_spline(t: np.ndarray, y: np.ndarray, folds: np.ndarray) -> Method:
     """Cubic smoothing splines, with the smoothing that errs least on ``folds``."""
     centre, scale = centre_and_scale(y)
     scaled = (y - centre) / scale
-    times, values = t[:SEARCH_ROWS], scaled[:SEARCH_ROWS]
+    times, values = t[:TUNING_ROWS], scaled[:TUNING_ROWS]
 
     def error(bandwidth: float) -> float:
         def method(rows: np.ndarray) -> Predictor:
             return _spline(times[rows], values[rows], bandwidth)
 
-        return float(validation_errors(method, times, values, folds[:SEARCH_ROWS]).sum())
+        return float(validation_errors(method, times, values, folds[:TUNING_ROWS]).sum())
 
     # With more rows than the search used, the best bandwidth falls as their fifth root.
     bandwidth = min(BANDWIDTHS, key=error) * (len(times) / len(t)) ** 0.2

@@ -9,8 +9,6 @@ import pandas as pd
 Predictor = Callable[[np.ndarray], np.ndarray]
 #: Fits the rows that a mask picks.
 Method = Callable[[np.ndarray], Predictor]
-#: Takes the share of the work that is done.
-OnProgress = Callable[[float], None]
 
 FOLDS = 5
 #: No more folds are scored once they hold this many rows.
@@ -20,7 +18,7 @@ DOUBT, FEW_DOUBT = 1.5, 10
 CONSTANT = "constant"
 
 
-def spread(columns: np.ndarray) -> np.ndarray:
+def robust_spread(columns: np.ndarray) -> np.ndarray:
     """The distance from each column's median within which 95% of its values lie, or infinity."""
     reach = np.quantile(np.abs(columns - np.median(columns, axis=0)), 0.95, axis=0)
     # A column that is nearly always the same has no scale by which to call a value wild.

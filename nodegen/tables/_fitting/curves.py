@@ -3,18 +3,18 @@
 import numpy as np
 from scipy.ndimage import median_filter
 
+from nodegen._core.progress import ProgressCallback, part_of, silent
 from nodegen.tables._fitting.baselines import tuned_spline
 from nodegen.tables._fitting.choice import (
     CONSTANT,
     Fit,
     Method,
-    OnProgress,
     Predictor,
     by_column,
     centre_and_scale,
     constant,
     deal_folds,
-    spread,
+    robust_spread,
     validation_errors,
 )
 from nodegen.tables._fitting.series import tuned_series
@@ -37,7 +37,7 @@ def _tamed(t: np.ndarray, y: np.ndarray) -> np.ndarray:
     order = np.argsort(t, kind="stable")
     local = np.empty_like(y)
     local[order] = median_filter(y[order], (NEIGHBOURS, 1), mode="mirror")
-    return np.where(np.abs(y - local) > WILD * spread(y), local, y)
+    return np.where(np.abs(y - local) > WILD * robust_spread(y), local, y)
 
 
 def _clock(times: np.ndarray, steps: np.ndarray) -> Predictor:
@@ -59,7 +59,7 @@ def _on_clock(method: Method, clock: Predictor) -> Method:
     return fit
 
 
-def _cosines(t: np.ndarray, y: np.ndarray, progress: OnProgress) -> Method:
+def _cosines(t: np.ndarray, y: np.ndarray, progress: ProgressCallback) -> Method:
     y = _tamed(t, y)
     centre, scale = centre_and_scale(y)
     method = tuned_series(t, (y - centre) / scale, progress)
@@ -86,7 +86,7 @@ def fit_curve(
     t: np.ndarray,
     y: np.ndarray,
     subjects: np.ndarray | None = None,
-    progress: OnProgress = lambda share: None,
+    progress: ProgressCallback = silent,
 ) -> Fit:
     """Fit times ``t`` to values ``y``, which are n by d. The rows come in random order."""
     t = t.ravel()
@@ -96,7 +96,7 @@ def fit_curve(
     # Cosines and knots spread evenly over the span, so a span that is mostly gaps wastes them.
     clustered = short.sum() < 0.75 * gaps.sum()
     even, packed = _clock(times, gaps), _clock(times, short if clustered else gaps)
-    cosines = _cosines(packed(t), y, lambda share: progress(COSINES_WORK * share))
+    cosines = _cosines(packed(t), y, part_of(progress, 0, COSINES_WORK))
     y_scale = centre_and_scale(y)[1]
     methods = {
         CONSTANT: constant(y),

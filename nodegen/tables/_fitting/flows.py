@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from nodegen._core.devices import ignore_driver_warning, one_thread
+from nodegen._core.progress import ProgressCallback, silent
 from nodegen.tables._fitting.choice import (
-    OnProgress,
     Predictor,
     centre_and_scale,
     change_with_doubt,
-    spread,
+    robust_spread,
 )
 
 EXTRA_STATES = 8
@@ -109,7 +109,7 @@ def _start_linear(model: FlowMap, z0: Tensor, targets: Tensor) -> None:
 
 
 def _train(
-    model: FlowMap, z0: Tensor, targets: Tensor, validators: Tensor, progress: OnProgress
+    model: FlowMap, z0: Tensor, targets: Tensor, validators: Tensor, progress: ProgressCallback
 ) -> None:
     """Adam on the mean distance, keeping the weights that do best on the validation rows."""
     validation, training = (validators >= 0).nonzero()[:, 0], (validators < 0).nonzero()[:, 0]
@@ -156,7 +156,7 @@ def fit_flow(
     line: Predictor,
     validators: np.ndarray,
     seed: int = 0,
-    progress: OnProgress = lambda share: None,
+    progress: ProgressCallback = silent,
 ) -> FlowMap | None:
     """A flow from ``x`` to ``y``, or None if none clearly beats its linear start.
 
@@ -169,7 +169,7 @@ def fit_flow(
         progress: Called with the share of the work that is done.
     """
     expected = line(x)
-    reach = WILD * np.maximum(spread(y - expected), spread(y))
+    reach = WILD * np.maximum(robust_spread(y - expected), robust_spread(y))
     y = y.clip(expected - reach, expected + reach)
     ignore_driver_warning()
     with torch.random.fork_rng([]), torch.enable_grad(), one_thread():

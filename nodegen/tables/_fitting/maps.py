@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from nodegen._core.progress import ProgressCallback, silent
 from nodegen.tables._fitting.baselines import fit_line, fit_robust_line
 from nodegen.tables._fitting.choice import (
     CONSTANT,
     Fit,
     Method,
-    OnProgress,
     by_column,
     clearly_best_methods,
     constant,
@@ -25,7 +25,7 @@ def fit_map(
     y: np.ndarray,
     subjects: np.ndarray | None = None,
     seed: int = 0,
-    progress: OnProgress = lambda share: None,
+    progress: ProgressCallback = silent,
 ) -> Fit:
     """Fit inputs ``x`` to values ``y``. Each has a row for an observation, in random order."""
     if subjects is None:

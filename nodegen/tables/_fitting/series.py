@@ -14,7 +14,8 @@ from scipy.linalg import hankel, toeplitz
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.stats import chi2
 
-from nodegen.tables._fitting.choice import Method, OnProgress, Predictor
+from nodegen._core.progress import ProgressCallback
+from nodegen.tables._fitting.choice import Method, Predictor
 
 #: The cosines are flat at the ends of their interval, so that reaches this far past [0, 1].
 MARGIN = 0.15
@@ -111,7 +112,7 @@ def _normal_equations(t: np.ndarray, y: np.ndarray, terms: int) -> tuple[np.ndar
 
 
 def _best_posterior(
-    gram: np.ndarray, moments: np.ndarray, rows: int, progress: OnProgress
+    gram: np.ndarray, moments: np.ndarray, rows: int, progress: ProgressCallback
 ) -> _Posterior:
     stages = len(SPECTRA) + PEAK_ROUNDS
     fits = []
@@ -128,7 +129,7 @@ def _best_posterior(
     return smooth if best.evidence < smooth.evidence + 2 * math.log(moments.size) else best
 
 
-def tuned_series(t: np.ndarray, y: np.ndarray, progress: OnProgress) -> Method:
+def tuned_series(t: np.ndarray, y: np.ndarray, progress: ProgressCallback) -> Method:
     """Series for times in [0, 1], and values whose columns have mean 0 and mean square 1."""
     terms = min(2 * len(np.unique(t)), MOST_TERMS)
     all_gram, all_moments = _normal_equations(t, y, terms)

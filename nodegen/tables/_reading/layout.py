@@ -6,13 +6,7 @@ from dataclasses import dataclass
 from nodegen._core.errors import InputError
 from nodegen.tables._reading.cells import is_datum, is_empty, key
 from nodegen.tables._reading.head import HEADER_LINES, Head, Record, is_comment, times_across
-from nodegen.tables._reading.names import (
-    POSITION,
-    find_places,
-    named,
-    with_times_apart,
-    words,
-)
+from nodegen.tables._reading.names import POSITION, find_places, named, with_times_apart, words
 from nodegen.tables._reading.sources import SAVE_AS, Source
 from nodegen.tables.options import HEAD_LINES, SEPARATORS, Answers, Roles
 

@@ -20,8 +20,8 @@ LABEL = re.compile(rf"(?:.{{1,40}} )?(?:{TOTAL.pattern}|{SUMMARY.pattern})(?:[ :
 DEVIATION = re.compile(r"st(?:d|\.? ?dev|d\.? ?dev)|standard deviation")
 #: Max is also a name, and SD a state. These label a row only with a further sign.
 STATISTIC = re.compile(rf"{DEVIATION.pattern}|sd|count|m(?:in|ax)(?:imum)?|(?:25|50|75)%")
-STEMS = ("tota", "gesamt", "sum", "mean", "av", "median", "overall", "合", "итого")
-STEMS += ("std", "dev", "sd", "count", "min", "max", "%")
+#: Every label holds one of these, which is much quicker to see.
+STEMS = "tota gesamt sum mean av median overall 合 итого std dev sd count min max %"
 #: A word in a larger share of the rows than this is a category, as in total or partial.
 LABEL_SHARE = 0.2
 #: Totals can still fill this share, as in men, women and total. Then only their sum tells.
@@ -39,7 +39,7 @@ def add_labels(
 ) -> None:
     """Record by line the cells of one column that have a word such as Total."""
     text = "".join(cells).lower()
-    if not any(stem[0] in text and stem in text for stem in STEMS):
+    if not any(stem[0] in text and stem in text for stem in STEMS.split()):
         return
     totals = {cell for cell in set(cells) if LABEL.fullmatch(cell.lower())}
     statistics = {cell for cell in set(cells) if STATISTIC.fullmatch(cell.lower().strip(" :."))}
@@ -57,7 +57,7 @@ def _labels(
         place, cell = label = table.labels[int(table.lines[row])]
         word = cell.lower().strip(" :.")
         is_rare = counts[label] <= (share * len(table.lines) if TOTAL.search(word) else 1)
-        if is_rare and kind.fullmatch(cell.lower() if kind is LABEL else word):
+        if is_rare and kind.fullmatch(word):
             found[row] = place, word
     return found
 
@@ -99,8 +99,7 @@ def _rounding(numbers: np.ndarray) -> np.ndarray:
 def _labelled_statistics(table: "Gathered", values: np.ndarray) -> list[int]:
     """The rows labelled std, max or the like, near a deviation or with the right value."""
     words = {row: word for row, (_, word) in _labels(table, 0, STATISTIC).items()}
-    data = np.delete(values, [*words, *_labels(table, LABEL_SHARE)])
-    if not words or len(data) < 2:
+    if not words or len(data := np.delete(values, [*words, *_labels(table, LABEL_SHARE)])) < 2:
         return []
     # Near a deviation a label is enough, as rows with gaps may have upset the arithmetic.
     deviations = [row for row, word in words.items() if DEVIATION.fullmatch(word)]

@@ -15,7 +15,7 @@ from nodegen.tables._certifying import study
 from nodegen.tables._fitting.choice import Fit
 
 
-def memoriser(x, y, *_):
+def memoriser(x, y, *_, **__):
     """The mean value at the nearest training input."""
     inputs, codes = np.unique(x, axis=0, return_inverse=True)
     means = (np.bincount(codes, y[:, 0]) / np.bincount(codes))[:, None]

@@ -13,7 +13,7 @@ from nodegen import risk_bound
 from nodegen._core.errors import InputError
 from nodegen.display import table_report
 from nodegen.tables import certify_table, read_table
-from nodegen.tables._certifying import study
+from nodegen.tables._certifying import splitting
 from nodegen.tables._fitting import flows
 
 RNG = np.random.default_rng(1)
@@ -150,7 +150,7 @@ def test_errors_that_agree_within_a_covariate_are_named():
 def test_held_out_values_touch_neither_the_fit_nor_the_cap(monkeypatch):
     wave = read_table(YEARS, time="year", values="level")
     # The values seed the split, so it is held still here.
-    monkeypatch.setattr(study, "shuffle", lambda table, seed: (np.arange(100), RNG))
+    monkeypatch.setattr(splitting, "shuffle", lambda table, seed: (np.arange(100), RNG))
     first = certify_table(wave)
     second = certify_table(replace(wave, y=wave.y + 100 * first.held_out[:, None]))
     assert second.predictions == pytest.approx(first.predictions)
