@@ -20,8 +20,11 @@ LABEL = re.compile(rf"(?:.{{1,40}} )?(?:{TOTAL.pattern}|{SUMMARY.pattern})(?:[ :
 DEVIATION = re.compile(r"st(?:d|\.? ?dev|d\.? ?dev)|standard deviation")
 #: Max is also a name, and SD a state. These label a row only with a further sign.
 STATISTIC = re.compile(rf"{DEVIATION.pattern}|sd|count|m(?:in|ax)(?:imum)?|(?:25|50|75)%")
-#: Every label holds one of these, which is much quicker to see.
-STEMS = "tota gesamt sum mean av median overall 合 итого std dev sd count min max %"
+#: Every label holds one of these, which is much quicker to see. A line feed starts a cell.
+STEMS = {
+    LABEL: ("tota", "gesamt", "sum", "mean", "av", "median", "overall", "合", "итого"),
+    STATISTIC: ("\nstd", "\nst.", "\nst ", "\nstandard", "\nsd", "\ncount", "\nmin", "\nmax", "%"),
+}
 #: A word in a larger share of the rows than this is a category, as in total or partial.
 LABEL_SHARE = 0.2
 #: Totals can still fill this share, as in men, women and total. Then only their sum tells.
@@ -38,14 +41,13 @@ def add_labels(
     labels: dict[int, tuple[int, str]], place: int, lines: Sequence[int], cells: Sequence[str]
 ) -> None:
     """Record by line the cells of one column that have a word such as Total."""
-    text = "".join(cells).lower()
-    if not any(stem[0] in text and stem in text for stem in STEMS.split()):
-        return
-    totals = {cell for cell in set(cells) if LABEL.fullmatch(cell.lower())}
-    statistics = {cell for cell in set(cells) if STATISTIC.fullmatch(cell.lower().strip(" :."))}
-    for line, cell in zip(lines, cells, strict=True) if totals or statistics else ():
-        if cell in totals or (cell in statistics and line not in labels):
-            labels[line] = place, cell
+    text = "\n".join(["", *cells]).lower()
+    for kind, stems in STEMS.items():
+        if any(stem[-1] in text and stem in text for stem in stems):
+            found = {cell for cell in set(cells) if kind.fullmatch(cell.lower().strip(" :."))}
+            for line, cell in zip(lines, cells, strict=True):
+                if cell in found and (kind is LABEL or line not in labels):
+                    labels[line] = place, cell
 
 
 def _labels(
