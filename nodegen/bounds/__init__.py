@@ -7,66 +7,6 @@ book's repairs. Arguments go by keyword, and a name means the same everywhere: `
 infinite, never NaN. An argument outside a formula's range raises ``InputError``.
 """
 
-from nodegen.bounds.curves import (
-    arc_slack,
-    confidence_term,
-    dudley_complexity,
-    dudley_slack,
-    kappa,
-    speed_cover_bits,
-    speed_slack,
-    variation_cover_bits,
-)
-from nodegen.bounds.grid import GRID, round_up
-from nodegen.bounds.maps import map_sensitivity, map_slack
-from nodegen.bounds.printed import (
-    printed_cover_bits,
-    printed_margin_slack,
-    printed_marion_ode_slack,
-    printed_marion_resnet_slack,
-    printed_rademacher,
-    printed_slack,
-    printed_solution_bound,
-)
-from nodegen.bounds.rows import rows_needed
-from nodegen.bounds.solutions import (
-    FieldConstants,
-    Growth,
-    field_constants,
-    growth,
-    log_solution_bound,
-    resnet_arc,
-    shared_constants,
-    solution_bound,
-)
+import lazy_loader
 
-__all__ = [
-    "GRID",
-    "FieldConstants",
-    "Growth",
-    "arc_slack",
-    "confidence_term",
-    "dudley_complexity",
-    "dudley_slack",
-    "field_constants",
-    "growth",
-    "kappa",
-    "log_solution_bound",
-    "map_sensitivity",
-    "map_slack",
-    "printed_cover_bits",
-    "printed_margin_slack",
-    "printed_marion_ode_slack",
-    "printed_marion_resnet_slack",
-    "printed_rademacher",
-    "printed_slack",
-    "printed_solution_bound",
-    "resnet_arc",
-    "round_up",
-    "rows_needed",
-    "shared_constants",
-    "solution_bound",
-    "speed_cover_bits",
-    "speed_slack",
-    "variation_cover_bits",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,10 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodegen._core.arrays import (
-    as_column,
-    unwrapped,
-)
+from nodegen._core.arrays import as_column, unwrapped
 from nodegen._core.errors import InputError
 
 

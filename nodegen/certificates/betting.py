@@ -11,9 +11,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, rel_entr
 
-from nodegen._core.arrays import (
-    as_column,
-)
+from nodegen._core.arrays import as_column
 from nodegen._core.errors import InputError
 from nodegen._core.validation import DELTA, LOSS_CAP
 

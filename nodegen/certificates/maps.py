@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from nodegen._core.arrays import (
-    as_outcomes,
-    as_rows,
-)
+from nodegen._core.arrays import as_outcomes, as_rows
 from nodegen._core.losses import lengths
 from nodegen._core.progress import ProgressCallback
 from nodegen._core.validation import DELTA, LOSS_CAP

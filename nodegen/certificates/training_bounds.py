@@ -11,7 +11,7 @@ from nodegen._core.errors import InputError
 from nodegen._core.losses import capped_losses, lengths
 from nodegen.bounds import GRID
 from nodegen.certificates import pac_bayes
-from nodegen.certificates._lipschitz import field_bounds
+from nodegen.certificates._lipschitz.constants import field_bounds
 from nodegen.certificates._tubes import Tube
 from nodegen.certificates.polygons import Polygon
 from nodegen.certificates.results import Bound

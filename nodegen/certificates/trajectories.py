@@ -8,27 +8,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from nodegen._core.arrays import (
-    as_outcomes,
-    as_rows,
-    squeezed,
-)
+from nodegen._core.arrays import as_outcomes, as_rows, squeezed
 from nodegen._core.errors import InputError
 from nodegen._core.losses import lengths
 from nodegen._core.progress import ProgressCallback
 from nodegen._core.validation import DELTA, LOSS_CAP, Text
 from nodegen.certificates import _inputs, _repeats
-from nodegen.certificates._models.door import (
-    SAME,
-    Model,
-    Outputs,
-    Probe,
-    agree,
-    changed,
-    copies,
-    outputs,
-    unsteady,
-)
+from nodegen.certificates._models.door import Fingerprint, Model, changed, copies, unsteady
 from nodegen.certificates._models.fields import Start, take_in_field
 from nodegen.certificates._models.running import preserved
 from nodegen.certificates._solving.accurate import Problem, solve
@@ -113,12 +99,10 @@ class TrajectoryPredictor:
     field: Model
     start: Start
     solver: Solver
-    #: A plain function cannot be copied, so these calls show whether it has changed since.
-    probes: list[Probe]
-    expected: Outputs
+    fingerprint: Fingerprint
 
     def unchanged(self) -> bool:
-        return agree(self.expected, outputs(self.field, self.probes), SAME)
+        return self.fingerprint.matches(self.field)
 
     def problem(self, z0: np.ndarray, t: np.ndarray) -> Problem:
         start = replace(self.start, values=z0.ravel())
@@ -156,7 +140,7 @@ def _predictor(
     original = take_in_field(field, given, start, span)
     probes = start.probes_around(original, span)
     twin = next(copies(original, probes))
-    return TrajectoryPredictor(twin, start, solver, probes, outputs(twin, probes))
+    return TrajectoryPredictor(twin, start, solver, Fingerprint.of(twin, probes))
 
 
 def _check_pulses(

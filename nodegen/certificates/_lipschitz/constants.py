@@ -57,17 +57,11 @@ def lipschitz_bound(field: FieldFunction, z0: Any, span: Sequence[float] = (0.0,
 
 
 @torch.inference_mode(False)
-def offset_bound(field: FieldFunction, z0: Any, span: Sequence[float] = (0.0, 1.0)) -> float:
-    """A number c with ``|f(t, 0)| <= c`` for all t in the span, or infinity if none is found.
-
-    The arguments are those of ``lipschitz_bound``.
-    """
-    return max(map(_offset, _traces(field, z0, span)))
-
-
-@torch.inference_mode(False)
 def field_bounds(field: Model, z: Tensor, span: tuple[float, float]) -> tuple[float, float]:
-    """Both bounds in evaluation mode, for a field that has been checked at the door."""
+    """L as in ``lipschitz_bound``, and a c with ``|f(t, 0)| <= c`` all through the span.
+
+    The field has been checked at the door, and is bounded in evaluation mode.
+    """
     with field.running():
         traced = _trace(field, z, (min(span), max(span)))
     return _lipschitz(traced), _offset(traced)

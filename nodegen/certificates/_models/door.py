@@ -197,6 +197,21 @@ def agree(expected: Outputs, found: Outputs, tolerance: float) -> bool:
     return bool(np.isclose(first, second, rtol=0, atol=tolerance * size, equal_nan=True).all())
 
 
+@dataclass(frozen=True)
+class Fingerprint:
+    """A model's outputs on some probes. They show whether a plain function has changed since."""
+
+    probes: Sequence[Probe]
+    expected: Outputs
+
+    @classmethod
+    def of(cls, model: Model, probes: Sequence[Probe]) -> "Fingerprint":
+        return cls(probes, outputs(model, probes))
+
+    def matches(self, model: Model) -> bool:
+        return agree(self.expected, outputs(model, self.probes), SAME)
+
+
 def unsteady(name: str) -> UnsteadyModel:
     return UnsteadyModel(
         f"The {name} gives different outputs for the same input. Turn off its noise, and any "

@@ -18,24 +18,18 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from nodegen._core.arrays import (
-    as_rows,
-    squeezed,
-    unwrapped,
-)
+from nodegen._core.arrays import as_rows, squeezed, unwrapped
 from nodegen._core.errors import InputError
 from nodegen._core.progress import ProgressCallback
 from nodegen.certificates import _inputs
 from nodegen.certificates._models.door import (
-    SAME,
+    Fingerprint,
     Model,
-    Outputs,
     Probe,
     agree,
     changed,
     copies,
     one_line,
-    outputs,
     take_in,
 )
 from nodegen.certificates._models.running import counting_calls
@@ -113,9 +107,7 @@ class RowwisePredictor:
     x_shape: tuple[int, ...]
     y_shape: tuple[int, ...]
     names: pd.Index | None
-    #: A plain function cannot be copied, so these calls show whether it has changed since.
-    probes: list[Probe]
-    expected: Outputs
+    fingerprint: Fingerprint
 
     def _together(self, x: np.ndarray) -> np.ndarray | None:
         """The predictions through vmap, or None if that fails, or differs from a row alone."""
@@ -133,7 +125,8 @@ class RowwisePredictor:
             except Exception:
                 return None
         # The known outputs give each coordinate a scale.
-        same = agree([last, *self.expected], [found[-1], *self.expected], self.model.rounding)
+        known = self.fingerprint.expected
+        same = agree([last, *known], [found[-1], *known], self.model.rounding)
         return found if same else None
 
     def _one_row(self, x: np.ndarray, index: int) -> np.ndarray:
@@ -161,7 +154,7 @@ class RowwisePredictor:
             yield self._one_row(x, index)[None]
 
     def unchanged(self) -> bool:
-        return agree(self.expected, outputs(self.model, self.probes), SAME)
+        return self.fingerprint.matches(self.model)
 
     def run(self, x: np.ndarray, progress: ProgressCallback | None = None) -> np.ndarray:
         """The predictions for checked rows."""
@@ -208,4 +201,4 @@ def rowwise(model: Any, given: Any, x: np.ndarray, y_shape: tuple[int, ...]) -> 
     original = take_in("model", model, partial(_alone, x, y_shape, 0), usage, given, whole=whole)
     twin = next(copies(original, probes))
     names = given.columns if isinstance(given, pd.DataFrame) else None
-    return RowwisePredictor(twin, x.shape[1:], y_shape, names, probes, outputs(twin, probes))
+    return RowwisePredictor(twin, x.shape[1:], y_shape, names, Fingerprint.of(twin, probes))

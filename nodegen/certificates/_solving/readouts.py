@@ -6,12 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nodegen._core.arrays import (
-    as_column,
-    as_outcomes,
-    squeezed,
-    unwrapped,
-)
+from nodegen._core.arrays import as_column, as_outcomes, squeezed, unwrapped
 from nodegen._core.errors import InputError
 from nodegen.certificates._models.door import Model, agree, copies, one_line, outputs, take_in
 from nodegen.certificates._models.fields import Start

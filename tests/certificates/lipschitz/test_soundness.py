@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as F
 
-from nodegen.certificates._lipschitz import lipschitz_bound, offset_bound
+from nodegen import lipschitz_bound
 
 SPAN = (-1.0, 3.0)
 ACTIVATIONS = [
@@ -46,7 +46,8 @@ def measured(field, shape, points=40):
     for index, (t, z) in enumerate(zip(times, states, strict=True)):
         jacobian = torch.autograd.functional.jacobian(field, (t, z * 4.0 ** (index % 3 - 1)))[1]
         largest = max(largest, float(torch.linalg.matrix_norm(jacobian.view(size, size), 2)))
-    return largest
+    # Autograd takes the slope 1/6 of hardsigmoid in single precision, which is 3e-8 too large.
+    return largest * (1 - 1e-7)
 
 
 @pytest.mark.claim("assumption-1", function="lipschitz_bound")
@@ -57,7 +58,7 @@ def measured(field, shape, points=40):
     width=st.integers(1, 5),
     seed=st.integers(0, 1000),
 )
-def test_random_architectures_stay_below_both_bounds(blocks, shape, width, seed):
+def test_random_architectures_stay_below_both_bounds(offset_bound, blocks, shape, width, seed):
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
         first, last = nn.Linear(shape[-1], width).double(), nn.Linear(width, shape[-1]).double()
@@ -91,7 +92,7 @@ def test_the_recursive_constant_beats_the_product_of_norms():
     assert bound == pytest.approx(3.99299419, rel=1e-8)
 
 
-def test_a_linear_field_gets_its_exact_constants():
+def test_a_linear_field_gets_its_exact_constants(offset_bound):
     matrix, bias = torch.tensor([[1.0, 2], [-3, 0.5]]), torch.tensor([3.0, 4])
 
     def field(t, z):
@@ -105,7 +106,7 @@ def test_a_linear_field_gets_its_exact_constants():
 @pytest.mark.parametrize(
     ("span", "factor"), [((0, 1), math.sin(1)), ((1, 0), math.sin(1)), ((0, 9), 1)]
 )
-def test_a_factor_of_time_is_bounded_on_the_span(span, factor):
+def test_a_factor_of_time_is_bounded_on_the_span(offset_bound, span, factor):
     assert lipschitz_bound(lambda t, z: torch.sin(t) * z, [1, 2], span) == pytest.approx(factor)
     assert offset_bound(lambda t, z: torch.sin(t) + z, [1], span) == pytest.approx(factor)
 

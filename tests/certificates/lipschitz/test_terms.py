@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from nodegen.certificates._lipschitz import lipschitz_bound, offset_bound
+from nodegen import lipschitz_bound
 from nodegen.certificates._lipschitz.elementwise import SLOPES, evaluate
 from nodegen.certificates._lipschitz.enclosures import Enclosure, gated, reach
 
@@ -43,7 +43,7 @@ def test_the_least_and_the_greatest_slope_enclose_finite_differences(name):
         lambda t: t[None] @ (t - 9)[None],
     ],
 )
-def test_the_offset_covers_both_ends_of_a_signal(signal, side):
+def test_the_offset_covers_both_ends_of_a_signal(offset_bound, signal, side):
     t = torch.linspace(-3.3, 2.9, 301, dtype=torch.float64)
     largest = max(abs(side + float(signal(each))) for each in t)
     assert largest <= offset_bound(lambda t, z: z + side + signal(t), [0], (-3.3, 2.9)) < 150

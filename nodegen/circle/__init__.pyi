@@ -1,0 +1,11 @@
+from .comparison import ladder as ladder
+from .problem import HORIZON as HORIZON
+from .problem import LOSS_CAP as LOSS_CAP
+from .problem import NOISE as NOISE
+from .problem import START as START
+from .problem import TanhField as TanhField
+from .problem import best_constant_risk as best_constant_risk
+from .problem import centre as centre
+from .problem import fit as fit
+from .problem import sample as sample
+from .problem import true_risk as true_risk

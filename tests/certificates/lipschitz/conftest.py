@@ -1,0 +1,16 @@
+import pytest
+
+from nodegen.certificates._lipschitz.constants import field_bounds
+from nodegen.certificates._models.fields import initial_state, take_in_field
+
+
+@pytest.fixture(scope="session")
+def offset_bound():
+    """The bound on |f(t, 0)| that a curve's certificate puts into the paper's V."""
+
+    def bound(function, z0, span=(0.0, 1.0)):
+        start = initial_state(z0, 1000)
+        field = take_in_field(function, z0, start, span)
+        return field_bounds(field, start.state(field, start.values), span)[1]
+
+    return bound
