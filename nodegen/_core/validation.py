@@ -186,7 +186,7 @@ POSITIVE = Number(0, strict=True)
 COUNT = Whole(1, 1e60)
 DELTA = Number(0, 1, strict=True)
 #: Squared distances of this size still fit in double precision.
-LOSS_CAP = Number(1e-100, 1e100)
+CAP = Number(1e-100, 1e100)
 
 #: The keywords of the closed forms in ``nodegen.bounds``. A name means the same in all of them.
 RULES: dict[str, Rule] = {

@@ -13,7 +13,7 @@ from scipy.special import expit, rel_entr
 
 from nodegen._core.arrays import as_column
 from nodegen._core.errors import InputError
-from nodegen._core.validation import DELTA, LOSS_CAP
+from nodegen._core.validation import CAP, DELTA
 
 #: The range searched for the best stake, as log odds.
 LOG_ODDS = (-15, 30)
@@ -57,7 +57,7 @@ def kl_bound(losses: Any, *, cap: float, delta: float = 0.05) -> float:
 
     The arguments are those of ``risk_bound``, which is never larger.
     """
-    cap, delta = LOSS_CAP.checked("cap", cap), DELTA.checked("delta", delta)
+    cap, delta = CAP.checked("cap", cap), DELTA.checked("delta", delta)
     shares = _in_caps(losses, cap)
     mean, rate = float(shares.mean()), -math.log(delta) / len(shares)
     low, high = mean, 1.0
@@ -85,7 +85,7 @@ def risk_bound(losses: Any, *, cap: float, delta: float = 0.05) -> float:
     Raises:
         InputError: There are no losses, or one is not a number from 0 to ``cap``.
     """
-    cap, delta = LOSS_CAP.checked("cap", cap), DELTA.checked("delta", delta)
+    cap, delta = CAP.checked("cap", cap), DELTA.checked("delta", delta)
     shares = np.sort(_in_caps(losses, cap))
     bound, _ = best_bet(shares, -math.log(delta) / len(shares))
     # The best stake never loses to kl. Taking the lesser only removes the search's own error.

@@ -17,7 +17,7 @@ from nodegen._core.arrays import (
 )
 from nodegen._core.errors import InputError
 from nodegen._core.losses import lengths
-from nodegen._core.validation import DELTA, LOSS_CAP, SEED
+from nodegen._core.validation import CAP, DELTA, SEED
 from nodegen.certificates import _inputs, _repeats
 from nodegen.certificates._models.door import SAME, Model, agree, copies, outputs, steady_outputs
 from nodegen.certificates._models.fields import Start, initial_state, take_in_field
@@ -169,7 +169,7 @@ def certify_curve(
         InputError: An argument is bad, a time is outside the span, rows are repeated, the field
             fails or is random, or the solution blows up, needs too much work or does not repeat.
     """
-    cap, delta = LOSS_CAP.checked("loss_cap", loss_cap), DELTA.checked("delta", delta)
+    cap, delta = CAP.checked("loss_cap", loss_cap), DELTA.checked("delta", delta)
     seed, span = SEED.checked("seed", seed), _inputs.time_span(span)
     if span[0] == span[1]:
         raise InputError(f"A curve's span must be two different times (t0, t1), but is {span}.")

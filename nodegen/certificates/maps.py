@@ -5,7 +5,7 @@ from typing import Any
 from nodegen._core.arrays import as_outcomes, as_rows
 from nodegen._core.losses import lengths
 from nodegen._core.progress import ProgressCallback
-from nodegen._core.validation import DELTA, LOSS_CAP
+from nodegen._core.validation import CAP, DELTA
 from nodegen.certificates import _inputs, _repeats
 from nodegen.certificates._models.door import unsteady
 from nodegen.certificates._models.rowwise import rowwise
@@ -47,7 +47,7 @@ def certify_map(
         InputError: An argument is bad, rows are repeated, or the model is random, fails on a row
             or needs too much work.
     """
-    cap, delta = LOSS_CAP.checked("loss_cap", loss_cap), DELTA.checked("delta", delta)
+    cap, delta = CAP.checked("loss_cap", loss_cap), DELTA.checked("delta", delta)
     given, values = _inputs.pair("held_out", held_out, "(x, y)")
     x = as_rows("held_out's x", given, finite=False)
     shaped = as_outcomes("held_out's y", values, len(x))

@@ -12,7 +12,7 @@ from nodegen._core.arrays import as_outcomes, as_rows, squeezed
 from nodegen._core.errors import InputError
 from nodegen._core.losses import lengths
 from nodegen._core.progress import ProgressCallback
-from nodegen._core.validation import DELTA, LOSS_CAP, Text
+from nodegen._core.validation import CAP, DELTA, Text
 from nodegen.certificates import _inputs, _repeats
 from nodegen.certificates._models.door import Fingerprint, Model, changed, copies, unsteady
 from nodegen.certificates._models.fields import Start, take_in_field
@@ -200,7 +200,7 @@ def certify_trajectories(
         InputError: An argument is bad, trajectories are repeated, the field fails or is random,
             or a solution blows up or needs too much work.
     """
-    cap, delta = LOSS_CAP.checked("loss_cap", loss_cap), DELTA.checked("delta", delta)
+    cap, delta = CAP.checked("loss_cap", loss_cap), DELTA.checked("delta", delta)
     reduce, when = OVER_TIME[Text(tuple(OVER_TIME)).checked("over_time", over_time)]
     if isinstance(z0, tuple) and any(isinstance(part, Tensor) and part.ndim > 1 for part in z0):
         raise InputError(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nodegen import tables
 from nodegen._core.errors import InputError
-from nodegen._core.validation import DELTA, LOSS_CAP, SEED
+from nodegen._core.validation import CAP, DELTA, SEED
 from nodegen.tables import options
 
 #: The longest start of a page's name, in bytes. File systems allow 255 for the whole.
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     SEED.checked("--seed", args.seed)
     DELTA.checked("--delta", args.delta)
     if args.loss_cap is not None:
-        LOSS_CAP.checked("--loss-cap", args.loss_cap)
+        CAP.checked("--loss-cap", args.loss_cap)
     keywords = options.ROLES.keys() | options.ANSWERS.keys()
     given = {name: value for name, value in vars(args).items() if name in keywords}
     table = tables.read_table(args.file, **given)

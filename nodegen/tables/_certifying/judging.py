@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from nodegen._core.errors import InputError
-from nodegen._core.validation import LOSS_CAP
+from nodegen._core.losses import capped, lengths
+from nodegen._core.validation import CAP
 from nodegen.certificates.betting import risk_bound
-from nodegen.certificates.losses import Errors, capped, constant_risk, lengths
+from nodegen.certificates.losses import Errors, constant_risk
 from nodegen.certificates.results import Bound, Certificate, certificate_from, held_out_bounds
 from nodegen.tables._certifying.agreement import label_means
 from nodegen.tables._certifying.splitting import Split
@@ -40,7 +41,7 @@ ONE_RUN = (
 def _default_cap(y: np.ndarray) -> float:
     distances = lengths(y - np.median(y, axis=0))
     reach = np.quantile(distances, WITHIN_CAP) or distances.max() or 1
-    return LOSS_CAP.checked("The spread of the values", float(f"{reach:.2g}"))
+    return CAP.checked("The spread of the values", float(f"{reach:.2g}"))
 
 
 def _at_least(bound: Bound, floors: dict[str, float]) -> Bound:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nodegen._core.errors import InputError
 from nodegen._core.progress import ProgressCallback, part_of, silent
-from nodegen._core.validation import DELTA, LOSS_CAP, SEED, Flag
+from nodegen._core.validation import CAP, DELTA, SEED, Flag
 from nodegen.tables._certifying import splitting
 from nodegen.tables._certifying.judging import Certifier
 from nodegen.tables._certifying.subjects import agreeing_columns, find_subjects
@@ -46,7 +46,7 @@ def certify_table(
         InputError: An argument is bad, or rows repeat and leave no subject to hold out.
     """
     delta, seed = DELTA.checked("delta", delta), SEED.checked("seed", seed)
-    loss_cap = None if loss_cap is None else LOSS_CAP.checked("loss_cap", loss_cap)
+    loss_cap = None if loss_cap is None else CAP.checked("loss_cap", loss_cap)
     if Flag().checked("independent", independent) and table.groups is not None:
         raise InputError("Rows in groups are not independent. Give --group or --independent.")
 
