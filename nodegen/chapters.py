@@ -14,16 +14,7 @@ from typing import Any
 from nodegen import tables
 from nodegen._core.errors import InputError, unknown_name
 from nodegen._core.validation import DELTA, DEVICE, SEED, Flag, Number, Rule, Several, Text, Whole
-from nodegen.experiments.limits import (
-    CIRCLE_FIELD,
-    MOST_FRESH_SEEDS,
-    PENALTIES,
-    SHARED,
-    WIDTHS,
-    check_chapter,
-    check_kept,
-    check_total,
-)
+from nodegen.experiments import limits
 from nodegen.tables import options
 
 #: The most inputs of the mean-field chapter at d = 2, where they lie on a circle.
@@ -81,18 +72,18 @@ def _check_mean_field(values: Mapping[str, Any]) -> None:
 
 
 def _check_experiment_solution_penalty(values: Mapping[str, Any]) -> None:
-    check_chapter(values)
+    limits.check_chapter(values)
     # The control on curves keeps its models, in double precision, to draw them.
-    weights = sum(inputs * outputs for inputs, outputs in pairwise(CIRCLE_FIELD))
+    weights = sum(inputs * outputs for inputs, outputs in pairwise(limits.CIRCLE_FIELD))
     curves = [(weights, values["rows"] + values["test_rows"], 8)] * len(values["penalties"])
     count = min(values["trials"], values["control_trials"])
-    check_kept(curves, count, "Use fewer control_trials or rows.")
+    limits.check_kept(curves, count, "Use fewer control_trials or rows.")
 
 
 def _check_experiment_lipschitz_penalty(values: Mapping[str, Any]) -> None:
-    check_chapter(values)
-    fresh = min(10 * values["trials"], MOST_FRESH_SEEDS)
-    check_total(len(values["penalties"]), fresh, values["epochs"])
+    limits.check_chapter(values)
+    fresh = min(10 * values["trials"], limits.MOST_FRESH_SEEDS)
+    limits.check_total(len(values["penalties"]), fresh, values["epochs"])
 
 
 def reading_options(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -194,19 +185,19 @@ SETTINGS = {
         joint_check=_check_mean_field,
     ),
     "experiment_width": Settings(
-        rules={"widths": WIDTHS, **SHARED},
+        rules={"widths": limits.WIDTHS, **limits.SHARED},
         paper={"widths": list(range(100, 1000, 100)), "trials": 10, "control_trials": 5},
         seconds=(30, 300),
-        joint_check=check_chapter,
+        joint_check=limits.check_chapter,
     ),
     "experiment_solution_penalty": Settings(
-        rules={"penalties": PENALTIES, **SHARED},
+        rules={"penalties": limits.PENALTIES, **limits.SHARED},
         paper={"trials": 20, "control_trials": 10},
         seconds=(25, 50),
         joint_check=_check_experiment_solution_penalty,
     ),
     "experiment_lipschitz_penalty": Settings(
-        rules={"penalties": PENALTIES, **SHARED},
+        rules={"penalties": limits.PENALTIES, **limits.SHARED},
         paper={"control_trials": 20},
         seconds=(15, 15),
         joint_check=_check_experiment_lipschitz_penalty,

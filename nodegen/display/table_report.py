@@ -6,7 +6,7 @@ import warnings
 from importlib.resources import files
 
 import numpy as np
-from jinja2 import Environment
+from jinja2 import Template
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
@@ -91,7 +91,7 @@ def column_rows(result: TableCertificate) -> list[dict[str, str]]:
     ]
 
 
-def _subject(result: TableCertificate) -> str:
+def _relation(result: TableCertificate) -> str:
     table = result.table
     link = "against" if table.times else "from"
     return f"{', '.join(table.value_names)} {link} {', '.join(table.input_names)}"
@@ -115,7 +115,7 @@ def plain_text(result: TableCertificate) -> str:
 
     headline, details = repr(result.certificate).split("\n\n", 1)
     parts = [
-        paragraph(f"{result.table.source}: {_subject(result)}"),
+        paragraph(f"{result.table.source}: {_relation(result)}"),
         paragraph(*result.table.reading.sentences()),
         _aligned(read_rows(result)),
         paragraph(rows_sentence(result), fit_sentence(result)),
@@ -147,20 +147,16 @@ def page(result: TableCertificate) -> str:
         )
         for k, name in enumerate(result.table.value_names)
     ]
-    return (
-        Environment(autoescape=True)
-        .from_string(template)
-        .render(
-            result=result,
-            subject=_subject(result),
-            rows=rows_sentence(result),
-            fit=fit_sentence(result),
-            read=read_rows(result),
-            column_bounds=column_rows(result),
-            columns_sentence=COLUMNS_SENTENCE,
-            columns=columns,
-            most_points=table_plots.MOST_POINTS,
-            bounds=_image(table_plots.bounds_panel(result)),
-            certificate=Markup(result.certificate._repr_html_()),
-        )
+    return Template(template, autoescape=True).render(
+        result=result,
+        relation=_relation(result),
+        rows=rows_sentence(result),
+        fit=fit_sentence(result),
+        read=read_rows(result),
+        column_bounds=column_rows(result),
+        columns_sentence=COLUMNS_SENTENCE,
+        columns=columns,
+        most_points=table_plots.MOST_POINTS,
+        bounds=_image(table_plots.bounds_panel(result)),
+        certificate=Markup(result.certificate._repr_html_()),
     )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nodegen._core.formatting import number
-from nodegen.certificates.losses import capped, lengths
+from nodegen._core.losses import capped, lengths
 from nodegen.certificates.results import DIGITS, Certificate
 from nodegen.tables._certifying.splitting import Subjects
 from nodegen.tables._fitting.choice import CONSTANT, Fit

@@ -26,6 +26,7 @@ ALLOWANCE = 1.25
 LEAST_NOISE = 3e-3
 #: The kernels' widths, in typical distances between neighbours.
 WIDTHS = (1.5, 4, 12, 40)
+#: Values are clipped this many spreads from their median.
 WILD = 5
 #: Up to this many labels lie on some winding trend by luck, so they are held to a stiff one.
 FEW_LABELS = 15

@@ -1,4 +1,4 @@
-"""Which rows train the fit, and which judge it."""
+"""Which rows train the fit, and which are held out to certify it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

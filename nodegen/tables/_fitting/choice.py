@@ -53,14 +53,10 @@ def deal_folds(rows: int, subjects: np.ndarray | None = None) -> np.ndarray:
     return pd.factorize(subjects)[0] % FOLDS
 
 
-def constant(y: np.ndarray) -> Method:
-    """The median, whatever the input."""
-
-    def fit(rows: np.ndarray) -> Predictor:
-        middle = np.median(y[rows], axis=0)
-        return lambda new: np.tile(middle, (len(new), 1))
-
-    return fit
+def constant(y: np.ndarray, rows: np.ndarray) -> Predictor:
+    """The median of the ``rows``, whatever the input."""
+    middle = np.median(y[rows], axis=0)
+    return lambda new: np.tile(middle, (len(new), 1))
 
 
 def _row_errors(method: Method, x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """A curve through rows in time: the best of a few smoothers. None of them is an ODE."""
 
+from functools import partial
+
 import numpy as np
 from scipy.ndimage import median_filter
 
@@ -51,35 +53,16 @@ def _clock(times: np.ndarray, steps: np.ndarray) -> Predictor:
     return lambda new: np.interp(np.ravel(new), knots, places / places[-1])
 
 
-def _on_clock(method: Method, clock: Predictor) -> Method:
-    def fit(rows: np.ndarray) -> Predictor:
-        curve = method(rows)
-        return lambda new: curve(clock(new))
-
-    return fit
+def _on_clock(method: Method, clock: Predictor, rows: np.ndarray) -> Predictor:
+    curve = method(rows)
+    return lambda new: curve(clock(new))
 
 
-def _cosines(t: np.ndarray, y: np.ndarray, progress: ProgressCallback) -> Method:
-    y = _tamed(t, y)
-    centre, scale = centre_and_scale(y)
-    method = tuned_series(t, (y - centre) / scale, progress)
-
-    def fit(rows: np.ndarray) -> Predictor:
-        series = method(rows)
-        return lambda new: centre + scale * series(new)
-
-    return fit
-
-
-def _running_median(t: np.ndarray, y: np.ndarray, window: int) -> Method:
-    def fit(rows: np.ndarray) -> Predictor:
-        order = np.argsort(t[rows], kind="stable")
-        times, columns = t[rows][order], y[rows][order].T
-        size = min(window, len(times))
-        medians = [median_filter(column, size, mode="reflect") for column in columns]
-        return lambda new: np.transpose([np.interp(np.ravel(new), times, m) for m in medians])
-
-    return fit
+def _running_median(t: np.ndarray, y: np.ndarray, window: int, rows: np.ndarray) -> Predictor:
+    order = np.argsort(t[rows], kind="stable")
+    times, columns = t[rows][order], y[rows][order].T
+    medians = [median_filter(column, min(window, len(times)), mode="reflect") for column in columns]
+    return lambda new: np.transpose([np.interp(np.ravel(new), times, m) for m in medians])
 
 
 def fit_curve(
@@ -96,14 +79,14 @@ def fit_curve(
     # Cosines and knots spread evenly over the span, so a span that is mostly gaps wastes them.
     clustered = short.sum() < 0.75 * gaps.sum()
     even, packed = _clock(times, gaps), _clock(times, short if clustered else gaps)
-    cosines = _cosines(packed(t), y, part_of(progress, 0, COSINES_WORK))
+    cosines = tuned_series(packed(t), _tamed(packed(t), y), part_of(progress, 0, COSINES_WORK))
     y_scale = centre_and_scale(y)[1]
-    methods = {
-        CONSTANT: constant(y),
-        COSINES: _on_clock(cosines, packed),
-        SPLINE: _on_clock(tuned_spline(even(t), y, folds), even),
+    methods: dict[str, Method] = {
+        CONSTANT: partial(constant, y),
+        COSINES: partial(_on_clock, cosines, packed),
+        SPLINE: partial(_on_clock, tuned_spline(even(t), y, folds), even),
         MEDIAN: min(
-            (_running_median(t, y, window) for window in WINDOWS),
+            (partial(_running_median, t, y, window) for window in WINDOWS),
             key=lambda method: (validation_errors(method, t, y, folds) / y_scale).sum(),
         ),
     }
@@ -116,7 +99,7 @@ def fit_curve(
     }
     if clustered:
         ranks = _clock(times, np.ones(len(gaps)))
-        methods[RANK_SPLINE] = _on_clock(tuned_spline(ranks(t), y, folds), ranks)
+        methods[RANK_SPLINE] = partial(_on_clock, tuned_spline(ranks(t), y, folds), ranks)
         words[RANK_SPLINE] = "a cubic smoothing spline, with the training times evenly spaced"
     progress((1 + COSINES_WORK) / 2)
     errors = [validation_errors(method, t, y, folds) for method in methods.values()]

@@ -69,9 +69,9 @@ class FlowMap(nn.Module):
         scaled = ((x - self.x_centre) / self.x_scale).to(self.decode.weight.dtype)
         return nn.functional.pad(scaled, (0, self.extra))
 
-    def flow(self, z: Tensor, steps: int, jitter: float = 0) -> Tensor:
+    def flow(self, z: Tensor, steps: int, jitter: bool = False) -> Tensor:
         """z(1). With ``jitter``, the steps differ in length at random."""
-        lengths = [1 + jitter * float(torch.rand(())) if jitter else 1 for _ in range(steps)]
+        lengths = [1 + float(torch.rand(())) if jitter else 1 for _ in range(steps)]
         for h in (length / sum(lengths) for length in lengths):
             k1 = self.field(z)
             k2 = self.field(z.add(k1, alpha=h / 2))
@@ -115,7 +115,7 @@ def _train(
     validation, training = (validators >= 0).nonzero()[:, 0], (validators < 0).nonzero()[:, 0]
     _, subjects, sizes = validators[validation].unique(return_inverse=True, return_counts=True)
 
-    def losses(rows: Tensor, steps: int, jitter: float = 0) -> Tensor:
+    def losses(rows: Tensor, steps: int, jitter: bool = False) -> Tensor:
         return (model.decode(model.flow(z0[rows], steps, jitter)) - targets[rows]).norm(dim=1)
 
     @torch.no_grad()
@@ -135,7 +135,7 @@ def _train(
         # On a fixed coarse grid, training exploits the solver's errors, and the model is no ODE.
         for rows in training[torch.randint(len(training), (UPDATES_PER_LOOK, batch))]:
             optimiser.zero_grad()
-            losses(rows, model.steps, jitter=1).mean().backward()
+            losses(rows, model.steps, jitter=True).mean().backward()
             nn.utils.clip_grad_norm_(model.parameters(), 1)
             optimiser.step()
             schedule.step()

@@ -31,7 +31,7 @@ def fit_map(
     if subjects is None:
         subjects = np.arange(len(x))
     methods: dict[str, Method] = {
-        CONSTANT: constant(y),
+        CONSTANT: lambda rows: constant(y, rows),
         LINE: lambda rows: fit_line(x[rows], y[rows]),
         ROBUST_LINE: lambda rows: fit_robust_line(x[rows], y[rows]),
     }

@@ -15,7 +15,7 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.stats import chi2
 
 from nodegen._core.progress import ProgressCallback
-from nodegen.tables._fitting.choice import Method, Predictor
+from nodegen.tables._fitting.choice import Method, Predictor, centre_and_scale
 
 #: The cosines are flat at the ends of their interval, so that reaches this far past [0, 1].
 MARGIN = 0.15
@@ -130,7 +130,9 @@ def _best_posterior(
 
 
 def tuned_series(t: np.ndarray, y: np.ndarray, progress: ProgressCallback) -> Method:
-    """Series for times in [0, 1], and values whose columns have mean 0 and mean square 1."""
+    """Series for times in [0, 1], with the prior that the marginal likelihood chooses."""
+    centre, scale = centre_and_scale(y)
+    y = (y - centre) / scale
     terms = min(2 * len(np.unique(t)), MOST_TERMS)
     all_gram, all_moments = _normal_equations(t, y, terms)
     best = _best_posterior(all_gram, all_moments, len(t), progress)
@@ -144,6 +146,6 @@ def tuned_series(t: np.ndarray, y: np.ndarray, progress: ProgressCallback) -> Me
             same = best.ridge == ridge
             penalised = gram + ridge * np.eye(terms)
             whitened[:, same] = np.linalg.solve(penalised, spread * moments[:, same])
-        return lambda new: cosine_series(_angles(new), spread * whitened)
+        return lambda new: centre + scale * cosine_series(_angles(new), spread * whitened)
 
     return fit

@@ -1,8 +1,8 @@
 """The record of what was read: the columns, and what became of every line."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -52,65 +52,53 @@ class ColumnRead:
     highest: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reading:
-    """What was read. The counts in ``lines`` add up to ``total_lines``."""
+    """What was read, filled in while the file is read."""
 
     total_lines: int
-    #: The number of lines with each fate that occurs.
-    lines: Mapping[str, int]
-    columns: tuple[ColumnRead, ...]
-    notes: tuple[str, ...]
-    #: The first few lines with each fate.
-    examples: Mapping[str, Sequence[int]]
     #: A file has lines, and a sheet or a DataFrame has rows.
     unit: str
+    #: The number of lines with each fate, and the first few of them.
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, list[int]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    columns: tuple[ColumnRead, ...] = ()
+
+    def add(self, fate: str, lines: Sequence[int] | np.ndarray) -> None:
+        self.counts[fate] += len(lines)
+        if len(examples := self.examples.setdefault(fate, [])) < LINES_NAMED:
+            examples += map(int, lines[:LINES_NAMED])
+
+    def note_lines(self, lines: Sequence[int], fact: str) -> None:
+        if lines:
+            self.notes.append(f"On {self._where(lines, len(lines))}, {fact}")
+
+    @property
+    def lines(self) -> dict[str, int]:
+        """The number of lines with each fate that occurs. They add up to ``total_lines``."""
+        return {fate: self.counts[fate] for fate in FATES if self.counts[fate]}
+
+    def _where(self, first: Sequence[int], count: int) -> str:
+        return f"{self.unit}{'s' * (count > 1)} {listed(first, LINES_NAMED, count)}"
 
     def _fate(self, fate: str) -> str:
-        count = self.lines[fate]
-        phrase = f"{count:,} {FATES[fate][count > 1]}"
-        if fate == "used":
-            return phrase
-        where = listed(self.examples[fate], LINES_NAMED, count)
-        return f"{phrase} ({self.unit}{'s' * (count > 1)} {where})"
+        count = self.counts[fate]
+        where = "" if fate == "used" else f" ({self._where(sorted(self.examples[fate]), count)})"
+        return f"{count:,} {FATES[fate][count > 1]}{where}"
 
     def sentences(self) -> list[str]:
         """Plain sentences that account for every line, and say how the cells were read."""
         fates = "; ".join(map(self._fate, self.lines))
         whole = "file" if self.unit == "line" else "table"
-        return [f"The {whole} has {counted(self.total_lines, self.unit)}: {fates}.", *self.notes]
+        account = f"The {whole} has {counted(self.total_lines, self.unit)}: {fates}."
+        return [account, *dict.fromkeys(self.notes)]
 
     def to_dict(self) -> dict[str, Any]:
         """The record as plain values that JSON can hold."""
         return {
             "total_lines": self.total_lines,
-            "lines": dict(self.lines),
+            "lines": self.lines,
             "columns": [asdict(column) for column in self.columns],
             "sentences": self.sentences(),
         }
-
-
-class Tally:
-    """Collects the fates of lines, and notes, while a file is read."""
-
-    def __init__(self, total_lines: int, unit: str) -> None:
-        self.total_lines, self.unit = total_lines, unit
-        self.counts: Counter[str] = Counter()
-        self.examples: dict[str, list[int]] = defaultdict(list)
-        self.notes: list[str] = []
-
-    def add(self, fate: str, lines: Sequence[int] | np.ndarray) -> None:
-        self.counts[fate] += len(lines)
-        if len(self.examples[fate]) < LINES_NAMED:
-            self.examples[fate] += map(int, lines[:LINES_NAMED])
-
-    def note_lines(self, lines: Sequence[int], fact: str) -> None:
-        if lines:
-            where = listed(lines, LINES_NAMED)
-            self.notes.append(f"On {self.unit}{'s' * (len(lines) > 1)} {where}, {fact}")
-
-    def closed(self, columns: Sequence[ColumnRead]) -> Reading:
-        lines = {fate: self.counts[fate] for fate in FATES if self.counts[fate]}
-        examples = {fate: sorted(self.examples[fate]) for fate in lines}
-        notes = tuple(dict.fromkeys(self.notes))
-        return Reading(self.total_lines, lines, tuple(columns), notes, examples, self.unit)

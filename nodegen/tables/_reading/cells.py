@@ -80,13 +80,18 @@ class Column:
     cells: list[str]
     lines: np.ndarray
     #: What ``lines`` counts: a file has lines, and a sheet or a DataFrame has rows.
-    unit: str = "line"
+    unit: str
 
     def complaint(self, row: int, problem: str) -> InputError:
         return InputError(
             f"{self.unit.title()} {self.lines[row]}, column {self.name!r}: "
             f"{shortened(self.cells[row])!r} {problem}"
         )
+
+    def refuse(self, rows: np.ndarray | pd.Series, problem: str) -> None:
+        """Raise the complaint about the first row that the mask ``rows`` picks, if there is one."""
+        if rows.any():
+            raise self.complaint(int(rows.argmax()), problem)
 
     def holds(self, cells: Collection[str]) -> np.ndarray:
         """For each row, whether its cell is one of ``cells``."""

@@ -126,7 +126,7 @@ class DateFormat:
                     dates = dates.mask(is_nearer, dates[is_nearer] + pd.DateOffset(years=shift))
         return dates
 
-    def fitted(self, texts: pd.Series) -> tuple["DateFormat", pd.Series]:
+    def with_best_year(self, texts: pd.Series) -> tuple["DateFormat", pd.Series]:
         """The format with the year that makes the record shortest, and the dates under it."""
         dates = self.parse(texts)
         if dates.hasnans or (self.has_year and "%y" not in self.pattern):
@@ -138,20 +138,17 @@ class DateFormat:
             year = last + (2000 if last < 69 else 1900) - (100 - gaps.max()) // 2
         else:
             year = 2000 if ((dates.dt.month == 2) & (dates.dt.day == 29)).any() else 2001
-        fitted = replace(self, year=int(year))
-        return fitted, fitted.parse(texts)
+        best = replace(self, year=int(year))
+        return best, best.parse(texts)
 
 
 Candidate = tuple[DateFormat, pd.Series]
 
 
-def _in_order(formats: Sequence[DateFormat], order: str) -> list[DateFormat]:
+def _written_formats(order: str) -> list[DateFormat]:
     """The formats that ``order`` allows. One of three parts says nothing of dates with two."""
-    return [
-        each
-        for each in formats
-        if order in ("auto", each.order) or each.order == "any" or len(each.order) < len(order)
-    ]
+    kinds = [k for k in WRITTEN if order in ("auto", k) or k == "any" or len(k) < len(order)]
+    return [DateFormat(pattern, kind, True) for kind in kinds for pattern in WRITTEN[kind]]
 
 
 def _ambiguous(
@@ -185,10 +182,8 @@ def written_dates(
     column: Column, texts: pd.Series, order: str, patterns: Sequence[str] = ()
 ) -> Candidate:
     """Dates with no time of day, in the one format that fits them all."""
-    formats = [DateFormat(pattern, "any", True) for pattern in patterns] or _in_order(
-        [DateFormat(p, kind, True) for kind, known in WRITTEN.items() for p in known], order
-    )
-    attempts = [format.fitted(texts) for format in formats if first_gap(format.parse(texts[:1]))]
+    formats = [DateFormat(pattern, "any", True) for pattern in patterns] or _written_formats(order)
+    attempts = [each.with_best_year(texts) for each in formats if first_gap(each.parse(texts[:1]))]
     readings = [(format, dates) for format, dates in attempts if not dates.hasnans]
     if not readings:
         row = max((first_gap(dates) for _, dates in attempts), default=0)
@@ -204,12 +199,12 @@ def written_dates(
     return usual
 
 
-def _fits(format: DateFormat, column: Column) -> Candidate | None:
+def _read_as(format: DateFormat, column: Column) -> Candidate | None:
     for cells in (column.cells[:ROWS_TRIED_FIRST], column.cells):
-        fitted, dates = format.fitted(pd.Series(cells, dtype=object))
+        best, dates = format.with_best_year(pd.Series(cells, dtype=object))
         if dates.hasnans or not dates.dt.year.between(1700, 2199).all():
             return None
-    return fitted, dates
+    return best, dates
 
 
 def _breaks(times: np.ndarray | pd.Series) -> int:
@@ -224,7 +219,7 @@ def _possible(column: Column, values: np.ndarray) -> list[Candidate]:
         for shape, patterns in POSSIBLE.items()
         if all(map(re.compile(rf"(?:{shape})(?:\.0)?").fullmatch, column.cells))
         for pattern, order in patterns.items()
-        if (found := _fits(DateFormat(pattern, order), column))
+        if (found := _read_as(DateFormat(pattern, order), column))
     ]
     if not readings or values.max() >= 100_000 or any(map(PADDED.match, column.cells)):
         return readings

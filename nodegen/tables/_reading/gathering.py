@@ -11,11 +11,11 @@ import pandas as pd
 
 from nodegen._core.errors import InputError
 from nodegen.tables._reading import totals
-from nodegen.tables._reading.account import Tally, counted
+from nodegen.tables._reading.account import Reading, counted
 from nodegen.tables._reading.cells import Column, column_texts, empty_among, key, named_columns
 from nodegen.tables._reading.layout import find_layout, refuse_times_across
 from nodegen.tables._reading.names import find_places, shown_names, with_times_apart, words
-from nodegen.tables._reading.records import numbered, split
+from nodegen.tables._reading.records import filled_records, split_records
 from nodegen.tables._reading.rows import Sorter, check_spills
 from nodegen.tables._reading.sources import SAVE_AS, read_source
 from nodegen.tables.options import MOST_TABLE_ROWS, Answers, Roles
@@ -32,12 +32,12 @@ Part = tuple[Sequence[int], Callable[[int], Iterable[str]]]
 
 
 class Gathered:
-    """The rows of a table that are still in use."""
+    """The cells of the rows that are still in use, and the record of the rest."""
 
     def __init__(
-        self, source: str, delimiter: str, names: list[str], places: Roles[int], tally: Tally
+        self, source: str, delimiter: str, names: list[str], places: Roles[int], reading: Reading
     ) -> None:
-        self.source, self.delimiter, self.tally = source, delimiter, tally
+        self.source, self.delimiter, self.reading = source, delimiter, reading
         #: The names as the header has them.
         self.names, self.places = names, places
         self.lines = np.empty(0, np.int32)
@@ -52,15 +52,15 @@ class Gathered:
     def _searched(self, sample: list[list[str]]) -> list[int]:
         """The unused columns that are searched for subjects."""
         unused = sorted(set(range(len(self.names))) - set(self.places.columns))
-        if len(unused) * self.tally.total_lines <= FEW_CELLS and len(unused) <= MOST_COLUMNS:
+        if len(unused) * self.reading.total_lines <= FEW_CELLS and len(unused) <= MOST_COLUMNS:
             return unused
         searched = [
             place
             for place in unused
             if not any(FRACTION.fullmatch(row[place]) for row in sample if place < len(row))
-        ][: min(MOST_COLUMNS, MOST_SEARCHED_CELLS // max(self.tally.total_lines, 1))]
+        ][: min(MOST_COLUMNS, MOST_SEARCHED_CELLS // max(self.reading.total_lines, 1))]
         if others := len(unused) - len(searched):
-            self.tally.notes.append(
+            self.reading.notes.append(
                 f"The table is large, so {counted(others, 'unused column')} went "
                 "unsearched for repeated subjects."
             )
@@ -83,13 +83,13 @@ class Gathered:
         shown, self.lines = shown_names(self.names), np.concatenate(all_lines)
         self.hashes = {shown[place]: np.concatenate(each) for place, each in hashes.items()}
         self.columns = {
-            place: Column(shown[place], place, list(chain(*each)), self.lines, self.tally.unit)
+            place: Column(shown[place], place, list(chain(*each)), self.lines, self.reading.unit)
             for place, each in wanted.items()
         }
 
     def leave_out(self, rows: np.ndarray, fate: str) -> None:
         if rows.any():
-            self.tally.add(fate, self.lines[rows])
+            self.reading.add(fate, self.lines[rows])
             self.lines = self.lines[~rows]
             self.columns = {place: column.kept(~rows) for place, column in self.columns.items()}
             self.hashes = {name: hashes[~rows] for name, hashes in self.hashes.items()}
@@ -126,19 +126,21 @@ def from_file(file: str, wanted: Roles[str], answers: Answers) -> Gathered:
     source = read_source(file, answers.sheet, words(wanted))
     layout = find_layout(source, wanted, answers)
     delimiter = layout.head.delimiter
-    tally = Tally(source.content.count(b"\n"), "row" if source.sheet else "line")
+    reading = Reading(source.content.count(b"\n"), "row" if source.sheet else "line")
     if source.sheet:
-        tally.notes.append(f"The table is the sheet {source.sheet!r}.")
+        reading.notes.append(f"The table is the sheet {source.sheet!r}.")
     if source.is_windows_1252:
-        tally.notes.append(f"The file was read as Windows-1252. {SAVE_AS} if letters look wrong.")
+        reading.notes.append(f"The file was read as Windows-1252. {SAVE_AS} if letters look wrong.")
     if not layout.header:
-        tally.notes.append("No header names the columns, so they are called by their positions.")
-    sorter = Sorter(layout, answers, tally)
-    table = Gathered(source.name, delimiter, layout.names, layout.places, tally)
-    sorted_rows = sorter.rows(split(source.open(), delimiter, answers.quotes))
+        reading.notes.append("No header names the columns, so they are called by their positions.")
+    sorter = Sorter(layout, answers, reading)
+    table = Gathered(source.name, delimiter, layout.names, layout.places, reading)
+    sorted_rows = sorter.rows(split_records(source.open(), delimiter, answers.quotes))
     table.fill(((at, partial(_cells_in, rows)) for at, rows in sorted_rows), layout.head.body)
     if delimiter == "," and answers.separator == "auto" and not source.sheet:
-        check_spills(numbered(source.open(), delimiter, answers.quotes), sorter.shapes, layout)
+        check_spills(
+            filled_records(source.open(), delimiter, answers.quotes), sorter.shapes, layout
+        )
     sorter.finish()
     return table
 
@@ -150,12 +152,12 @@ def from_frame(frame: pd.DataFrame, wanted: Roles[str], answers: Answers) -> Gat
     wanted = with_times_apart(wanted, set(map(key, names)))
     sample = list(map(list, zip(*(column_texts(c.iloc[:20]) for c in columns), strict=True)))
     refuse_times_across(names, wanted, sample)
-    tally = Tally(len(frame), "row")
-    table = Gathered("DataFrame", ",", names, find_places(wanted, names), tally)
+    reading = Reading(len(frame), "row")
+    table = Gathered("DataFrame", ",", names, find_places(wanted, names), reading)
     skipped = np.zeros(len(frame), bool)
     for span in answers.skip_lines:
         skipped[span.start - 1 : span.stop - 1] = True
-    tally.add("skipped", np.flatnonzero(skipped) + 1)
+    reading.add("skipped", np.flatnonzero(skipped) + 1)
     parts = np.array_split(np.flatnonzero(~skipped), len(frame) // FRAME_ROWS_AT_ONCE + 1)
     table.fill((((at + 1).tolist(), partial(_cells_among, columns, at)) for at in parts), sample)
     return table

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from nodegen._core.errors import InputError
 from nodegen.tables._reading.cells import DATE, is_datum, is_empty, is_number, is_word
-from nodegen.tables._reading.records import numbered
+from nodegen.tables._reading.records import filled_records
 from nodegen.tables.options import Answers
 
 #: Only this many cells of a record are looked at, to tell what kind of record it is.
@@ -48,15 +48,12 @@ class Head:
 
     def __init__(self, text: str, delimiter: str, answers: Answers) -> None:
         self.delimiter = delimiter
-        records: list[tuple[int, list[str]]] = []
+        self.records: list[Record] = []
         # Under a wrong delimiter, a whole line is one cell, which may be too long.
         with suppress(InputError):
-            records.extend(numbered(io.StringIO(text), delimiter, answers.quotes))
-        self.records = [
-            Record(line, [cell.strip() for cell in cells])
-            for line, cells in records
-            if not any(line in span for span in answers.skip_lines)
-        ]
+            for line, cells in filled_records(io.StringIO(text), delimiter, answers.quotes):
+                if not any(line in span for span in answers.skip_lines):
+                    self.records.append(Record(line, [cell.strip() for cell in cells]))
         with_data = [r for r in self.records if len(r.cells) > 1 and self._has_data(r.cells)]
         uncommented = [record for record in with_data if not is_comment(record.cells)]
         #: The records that hold a number or a date.

@@ -129,7 +129,7 @@ def _header(heads: list[Head], lines: list[str], wanted: Roles[str]) -> tuple[He
         confirm = f", or add --header {header.line} if each word names one"
         raise InputError(
             f"The words on line {header.line} do not line up with the {len(row.cells)} columns of "
-            f"line {row.line}, which holds {_numbered(row)}. "
+            f"line {row.line}, which holds {_by_position(row)}. "
             f"{BY_POSITION}{confirm * (len(head.names(header)) == len(row.cells))}."
         )
     if header and not keys and all(any(row[len(header.cells) :]) for row in head.body or [[]]):
@@ -155,7 +155,7 @@ def _header(heads: list[Head], lines: list[str], wanted: Roles[str]) -> tuple[He
     return head, header
 
 
-def _numbered(row: Record) -> str:
+def _by_position(row: Record) -> str:
     shown = [f"{place}: {cell[:20]!r}" for place, cell in enumerate(row.cells[:12], 1)]
     return ", ".join(shown) + ", …" * (len(row.cells) > 12)
 
@@ -216,7 +216,7 @@ def find_layout(source: Source, wanted: Roles[str], answers: Answers) -> Layout:
                 )
             raise InputError(
                 f"The file has no header with a name for each column. {BY_POSITION}: "
-                f"line {first_line} holds {_numbered(head.first_row)}."
+                f"line {first_line} holds {_by_position(head.first_row)}."
             )
     else:
         names, first_line = head.names(header), header.line + 1

@@ -9,7 +9,7 @@ from nodegen._core.errors import InputError
 from nodegen.tables._reading.account import counted, listed
 from nodegen.tables._reading.cells import Column, empty_among, is_number, key, shortened
 from nodegen.tables._reading.gathering import Gathered
-from nodegen.tables._reading.numbers import as_numbers
+from nodegen.tables._reading.numbers import as_number
 from nodegen.tables._reading.times import Times
 from nodegen.tables.options import Answers, typed
 
@@ -37,20 +37,16 @@ def _codes(given: Sequence[str], column: Column, table: Gathered) -> list[str]:
     return codes
 
 
-def _numbers(codes: list[str]) -> list[float]:
-    return [number for code in codes for number in as_numbers(code)[:1]]
-
-
 def _leave_out(table: Gathered, found: dict[int, np.ndarray], fate: str, what: str) -> None:
     for place, rows in found.items():
         if rows.any():
             column = table.columns[place]
-            cells = sorted({column.cells[row] for row in np.flatnonzero(rows).tolist()})
-            shown = listed([repr(shortened(cell)) if cell else "nothing" for cell in cells], 5)
-            count = counted(int(rows.sum()), "row")
-            table.tally.notes.append(f"{column.name!r} is {what} in {count}, holding {shown}.")
-    if found:
-        table.leave_out(np.logical_or.reduce(list(found.values())), fate)
+            cells = {column.cells[row] for row in np.flatnonzero(rows).tolist()}
+            note = f"{column.name!r} is {what} in {counted(int(rows.sum()), 'row')}"
+            if marks := [repr(shortened(cell)) for cell in sorted(cells - {""})]:
+                note += f", {'some ' * ('' in cells)}holding {listed(marks, 5)}"
+            table.reading.notes.append(f"{note}.")
+    table.leave_out(np.logical_or.reduce(list(found.values())), fate)
 
 
 def leave_out_empty(table: Gathered, answers: Answers) -> str:
@@ -78,10 +74,10 @@ def leave_out_empty(table: Gathered, answers: Answers) -> str:
 
 def leave_out_coded(table: Gathered, answers: Answers) -> None:
     """Leave out rows that spell a stated code in another way, such as -200,0 for -200."""
-    found = {
-        place: np.isin(numbers, _numbers(_codes(answers.missing, table.columns[place], table)))
-        for place, numbers in table.numbers.items()
-    }
+    found = {}
+    for place, numbers in table.numbers.items():
+        codes = _codes(answers.missing, table.columns[place], table)
+        found[place] = np.isin(numbers, list(map(as_number, codes)))
     _leave_out(table, found, "missing_code", "missing")
 
 
@@ -143,7 +139,7 @@ def _raise_or_note(table: Gathered, place: int, rows: np.ndarray, ask: bool, sha
             f"is in {share} and unlike the other values, so it may be a code for a missing value. "
             f"Add {missing} to leave those rows out, or {real} if it is real.",
         )
-    table.tally.notes.append(
+    table.reading.notes.append(
         f"In {column.name!r}, {shortened(code)} is in {share} and unlike the other values. It was "
         f"used as data. If it is a code for a missing value, add {missing}."
     )
@@ -157,7 +153,7 @@ def check_codes(table: Gathered, answers: Answers) -> None:
         real = _codes(answers.not_missing, table.columns[place], table)
         for value, is_like_a_code in suspects[place].items():
             rows = numbers == value
-            if value in _numbers(real) or table.columns[place].cells[rows.argmax()] in real:
+            if value in map(as_number, real) or table.columns[place].cells[rows.argmax()] in real:
                 continue
             ask = is_like_a_code and rows.mean() >= ASKED_FROM and rows.sum() > 1
             ask = ask and not _has_many_digits(value)

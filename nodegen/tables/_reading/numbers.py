@@ -116,11 +116,9 @@ class _Numbers:
         )
 
     def floats(self, mark: str) -> np.ndarray:
-        values = self.with_point
-        if values is None or mark != ".":
-            plain = "\n".join(self.column.cells).translate(PLAIN[mark]).split("\n")
-            values = np.array(plain, dtype=float)
-        return values
+        if mark == "." and self.with_point is not None:
+            return self.with_point
+        return np.array("\n".join(self.column.cells).translate(PLAIN[mark]).split("\n"), float)
 
 
 def read_numbers(
@@ -158,7 +156,7 @@ def check_size(column: Column, values: np.ndarray) -> None:
         )
 
 
-def as_numbers(text: str) -> list[float]:
-    """What a user's text may mean as a number. A decimal point is tried first."""
+def as_number(text: str) -> float:
+    """A user's text as a number, or NaN if it is none. A decimal point is tried first."""
     marks = [mark for mark, spelling in SPELLINGS.items() if spelling.fullmatch(text)]
-    return [float(text.translate(PLAIN[mark])) for mark in marks]
+    return float(text.translate(PLAIN[marks[0]])) if marks else np.nan

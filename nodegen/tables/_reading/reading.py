@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nodegen._core.errors import InputError
-from nodegen.tables._reading import categories as words
-from nodegen.tables._reading import missing as gaps
+from nodegen.tables._reading import categories, missing
 from nodegen.tables._reading.account import ColumnRead, listed
 from nodegen.tables._reading.cells import Column, shortened
 from nodegen.tables._reading.gathering import Gathered, from_file, from_frame
@@ -95,7 +94,7 @@ def read_table(
 
 def _check_count(rows: Gathered, emptiest: str) -> None:
     if len(rows.lines) < FEWEST_ROWS:
-        counts = rows.tally.counts
+        counts = rows.reading.counts
         others = f", and {counts['empty_cell']:,} with empty cells, most often in {emptiest!r}"
         coded = f", and {counts['missing_code']:,} with a missing-value code"
         raise InputError(
@@ -116,23 +115,23 @@ def _keep_usable(rows: Gathered, answers: Answers) -> dict[int, tuple[str, ...]]
         rows.columns[place] = stripped(rows.columns[place], answers.strip)
     if answers.strip:
         flags = listed(list(map(repr, answers.strip)), 10)
-        rows.tally.notes.append(f"Beside a number, {flags} counted for nothing.")
-    emptiest = gaps.leave_out_empty(rows, answers)
+        rows.reading.notes.append(f"Beside a number, {flags} counted for nothing.")
+    emptiest = missing.leave_out_empty(rows, answers)
     _check_count(rows, emptiest)
-    worded = [p for p in places.inputs if p in stated or words.holds_words(rows.columns[p])]
+    worded = [p for p in places.inputs if p in stated or categories.holds_words(rows.columns[p])]
     roles = {place: "input" for place in places.inputs if place not in worded}
     if len(places.time) == 1 and _is_numeric_time(rows.columns[places.time[0]], answers):
         roles[places.time[0]] = "time"
     roles |= dict.fromkeys(places.values, "value")
     numeric = [(rows.columns[place], role) for place, role in roles.items()]
-    rows.numbers = read_numbers(numeric, rows.delimiter, answers, rows.tally.notes)
-    gaps.leave_out_coded(rows, answers)
+    rows.numbers = read_numbers(numeric, rows.delimiter, answers, rows.reading.notes)
+    missing.leave_out_coded(rows, answers)
     for place, numbers in rows.numbers.items():
         check_size(rows.columns[place], numbers)
     leave_out_totals(rows, answers.totals)
     _check_count(rows, emptiest)
-    gaps.check_codes(rows, answers)
-    return {place: words.levels_of(rows.columns[place], place in stated) for place in worded}
+    missing.check_codes(rows, answers)
+    return {place: categories.levels_of(rows.columns[place], place in stated) for place in worded}
 
 
 def _is_numeric_time(column: Column, answers: Answers) -> bool:
@@ -158,20 +157,22 @@ def _described(rows: Gathered, place: int, role: str, times: Times | None) -> Co
 
 
 def _table(rows: Gathered, levels: dict[int, tuple[str, ...]], answers: Answers) -> Table:
-    places, columns, tally = rows.places, rows.columns, rows.tally
+    places, columns, reading = rows.places, rows.columns, rows.reading
     times, x = None, []
     if places.time:
         parts = [columns[place] for place in places.time]
         times = read_times(parts, rows.numbers.get(places.time[0]), answers)
-        gaps.check_times(rows, times, answers)
-        tally.notes.append(how_read(parts, times))
+        missing.check_times(rows, times, answers)
+        reading.notes.append(how_read(parts, times))
         x.append(times.offsets)
-    words.check_width(len(rows.lines), list(levels.values()))
+    categories.check_width(len(rows.lines), list(levels.values()))
     for place in places.inputs:
         if known := levels.get(place):
-            x.append(words.indicators(words.level_codes(columns[place].cells, known), known))
+            x.append(
+                categories.indicators(categories.level_codes(columns[place].cells, known), known)
+            )
             shown = listed([repr(shortened(level)) for level in known], 12)
-            tally.notes.append(f"{columns[place].name!r} was read as the categories {shown}.")
+            reading.notes.append(f"{columns[place].name!r} was read as the categories {shown}.")
         else:
             x.append(rows.numbers[place])
     group = columns[places.group[0]] if places.group else None
@@ -181,7 +182,8 @@ def _table(rows: Gathered, levels: dict[int, tuple[str, ...]], answers: Answers)
         *((place, "value") for place in places.values),
         *((place, "group") for place in places.group),
     ]
-    tally.add("used", rows.lines)
+    reading.add("used", rows.lines)
+    reading.columns = tuple(_described(rows, place, role, times) for place, role in roles)
     return Table(
         source=rows.source,
         input_names=tuple(columns[place].name for place in places.time + places.inputs),
@@ -189,10 +191,10 @@ def _table(rows: Gathered, levels: dict[int, tuple[str, ...]], answers: Answers)
         x=np.column_stack(x).astype(float, copy=False),
         y=np.column_stack([rows.numbers[place] for place in places.values]),
         times=times,
-        incomplete_rows=tally.counts["empty_cell"] + tally.counts["missing_code"],
+        incomplete_rows=reading.counts["empty_cell"] + reading.counts["missing_code"],
         group_name=group.name if group else None,
-        groups=words.group_codes(group) if group else None,
+        groups=categories.group_codes(group) if group else None,
         other_columns=rows.repeating_columns(),
         categories={columns[place].name: known for place, known in levels.items()},
-        reading=tally.closed([_described(rows, place, role, times) for place, role in roles]),
+        reading=reading,
     )

@@ -32,7 +32,7 @@ def _alone(line: int, text: str, delimiter: str) -> RawRecord:
     return line, unquoted(text, delimiter) if is_open else cells, None, is_open
 
 
-def split(file: TextIO, delimiter: str, quotes: str) -> Iterator[RawRecord]:
+def split_records(file: TextIO, delimiter: str, quotes: str) -> Iterator[RawRecord]:
     """Every record of a file. A quoted cell may span lines, unless ``quotes`` is stray."""
     line = 1
     taken: list[str] = []
@@ -60,8 +60,8 @@ def split(file: TextIO, delimiter: str, quotes: str) -> Iterator[RawRecord]:
             taken.clear()
 
 
-def numbered(file: TextIO, delimiter: str, quotes: str) -> Iterator[tuple[int, list[str]]]:
+def filled_records(file: TextIO, delimiter: str, quotes: str) -> Iterator[tuple[int, list[str]]]:
     """Each record that is not blank, with the line on which it starts."""
-    for line, cells, *_ in split(file, delimiter, quotes):
+    for line, cells, *_ in split_records(file, delimiter, quotes):
         if any(map(str.strip, cells)):
             yield line, cells

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from statistics import median
 
 from nodegen._core.errors import InputError
-from nodegen.tables._reading.account import Tally
+from nodegen.tables._reading.account import Reading
 from nodegen.tables._reading.cells import is_datum, is_empty, is_number, is_word, key
 from nodegen.tables._reading.head import CELLS_SEEN, is_comment
 from nodegen.tables._reading.layout import MOST_UNIT_ROWS, Layout
@@ -27,8 +27,8 @@ ROWS_SEEN = 1000
 class Sorter:
     """Takes a file's records in order, and keeps the rows, each as wide as the header."""
 
-    def __init__(self, layout: Layout, answers: Answers, tally: Tally) -> None:
-        self.layout, self.answers, self.tally = layout, answers, tally
+    def __init__(self, layout: Layout, answers: Answers, reading: Reading) -> None:
+        self.layout, self.answers, self.reading = layout, answers, reading
         self.delimiter, self.width = layout.head.delimiter, len(layout.names)
         self.wanted, self.values = layout.places.columns, layout.places.values
         holds_data = layout.head.holds_data
@@ -176,7 +176,7 @@ class Sorter:
                     )
         return False
 
-    def _fitted(self, line: int, record: list[str]) -> list[str]:
+    def _to_width(self, line: int, record: list[str]) -> list[str]:
         """A row of another width as one of the header's, if no cell can have shifted."""
         extra = [cell for cell in record[self.width :] if cell.strip()]
         if self.delimiter == " ":
@@ -211,20 +211,20 @@ class Sorter:
                 self.stray_quotes.append(line)
             if spanned:
                 self._check_quote(line, spanned)
-                self.tally.add("continued", range(line + 1, line + len(spanned)))
+                self.reading.add("continued", range(line + 1, line + len(spanned)))
             if fate:
-                self.tally.add(fate, [line])
+                self.reading.add(fate, [line])
                 continue
             if self.footer:
                 at = self.footer[0]
                 raise InputError(
-                    f"{self.tally.unit.title()} {at} has words where the rows around it have "
+                    f"{self.reading.unit.title()} {at} has words where the rows around it have "
                     f"numbers. Add --skip-lines {at} if it is a remark, --skip-lines {at}- if "
                     "another table starts there"
                     f"{f', or --header {at} if the table does' * (at <= HEAD_LINES)}."
                 )
             self.shapes.add((len(record), bool(record[-1])))
-            rows.append(record if len(record) == self.width else self._fitted(line, record))
+            rows.append(record if len(record) == self.width else self._to_width(line, record))
             lines.append(line)
             self.row_count += 1
             if len(rows) == most:
@@ -241,10 +241,11 @@ class Sorter:
             )
         if 0 < len(self.marked) < self.row_count:
             raise InputError(
-                f"{self.tally.unit.title()} {self.marked[0]} starts with #, but looks like a row. "
-                "Add --comments skip to leave out such lines, or --comments keep if they are data."
+                f"{self.reading.unit.title()} {self.marked[0]} starts with #, but looks like a "
+                "row. Add --comments skip to leave out such lines, or --comments keep if they are "
+                "data."
             )
-        note = self.tally.note_lines
+        note = self.reading.note_lines
         note(self.stray_quotes, "a quote is left open, and was read as plain text.")
         note(self.short, "there are too few cells, and the last columns were taken to be empty.")
         note(self.remarks, "the words after the last column were ignored.")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from nodegen._core.errors import InputError
 from nodegen.tables._reading.cells import DATE, MONTH, Column, key
-from nodegen.tables._reading.dates import UNREADABLE, first_gap, parsed
+from nodegen.tables._reading.dates import UNREADABLE, parsed
 
 #: The parts of a time, from the largest, with the names that their columns have.
 NAMES = {
@@ -134,17 +134,15 @@ def days_and_seconds(
     for part, column in by_part.items():
         if part == "clock":
             clocks = clock_seconds(column.texts())
-            if clocks.hasnans:
-                raise column.complaint(first_gap(clocks), UNREADABLE)
+            column.refuse(clocks.isna(), UNREADABLE)
             seconds += clocks.to_numpy()
         elif part in OF_A_DAY:
             (length, largest), values = OF_A_DAY[part], column.floats()
-            if not (valid := (values >= 0) & (values <= largest)).all():
-                raise column.complaint(
-                    int(valid.argmin()),
-                    f"is no {part} from 0 to {largest}. Correct it, or give a pattern for all the "
-                    "time columns, such as --time-format '%Y-%m-%d %H%M'.",
-                )
+            column.refuse(
+                ~((values >= 0) & (values <= largest)),
+                f"is no {part} from 0 to {largest}. Correct it, or give a pattern for all the "
+                "time columns, such as --time-format '%Y-%m-%d %H%M'.",
+            )
             seconds += length * values
         elif part == "quarter":
             by_part[part] = replace(column, cells=[f"q{c.lstrip('Qq')}" for c in column.cells])

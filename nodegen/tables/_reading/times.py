@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -12,14 +12,8 @@ from nodegen._core.errors import InputError
 from nodegen.tables._reading import time_parts
 from nodegen.tables._reading.account import listed
 from nodegen.tables._reading.cells import Column
-from nodegen.tables._reading.dates import (
-    UNREADABLE,
-    DateFormat,
-    first_gap,
-    packed_dates,
-    written_dates,
-)
-from nodegen.tables._reading.numbers import as_numbers
+from nodegen.tables._reading.dates import UNREADABLE, DateFormat, packed_dates, written_dates
+from nodegen.tables._reading.numbers import as_number
 from nodegen.tables._reading.time_parts import CLOCK, DOTTED_CLOCK, clock_seconds
 from nodegen.tables.options import Answers
 
@@ -59,7 +53,7 @@ class Times:
     offsets: np.ndarray
     #: The earliest time. If it is a date, the offsets are in seconds.
     origin: float | np.datetime64
-    spelling: Spelling = field(default_factory=Spelling)
+    spelling: Spelling
 
     def restored(self, offsets: np.ndarray) -> np.ndarray:
         """``offsets`` as the numbers or dates that the file has."""
@@ -90,22 +84,18 @@ class Times:
             dates = ISO.parse(column.texts())
             if not dates.hasnans:
                 return self._since_origin(dates)
-        numbers = [as_numbers(cell)[:1] for cell in column.cells]
-        if spelling.format is None and all(numbers):
+        numbers = np.array([as_number(cell) for cell in column.cells])
+        if spelling.format is None and not np.isnan(numbers).any():
             if spelling.earliest > 2**53 and all(map(str.isdecimal, column.cells)):
                 return _less(column, int(spelling.earliest)) / spelling.per_second
             start = spelling.earliest if isinstance(self.origin, np.datetime64) else self.origin
-            return (np.ravel(numbers) - start) / spelling.per_second
+            return (numbers - start) / spelling.per_second
         moments = _as_spelled(columns, spelling)
         gaps = np.asarray(pd.isna(moments)) | (is_dated != isinstance(moments, pd.Series))
         if spelling.format and "." not in spelling.format.pattern:
             # Pandas would take the middle of 2021, written 2021.5, for May.
             gaps = gaps | column.texts().str.fullmatch(r"\d{4}\.(?!0$)\d+").to_numpy(bool)
-        if gaps.any():
-            raise column.complaint(
-                int(gaps.argmax()),
-                f"is not a time like the table's, which start at {self.shown(0)}.",
-            )
+        column.refuse(gaps, f"is not a time like the table's, which start at {self.shown(0)}.")
         offsets = self._since_origin(moments)
         if spelling.period and self.offsets.max() >= spelling.period:
             exact = "ISO dates" if is_dated else "seconds since the first midnight"
@@ -159,12 +149,11 @@ def _stated(column: Column, pattern: str) -> tuple[Spelling, Moments]:
     try:
         if "%" not in pattern:
             raise ValueError("it has no part such as %Y")
-        format, dates = DateFormat(pattern).fitted(column.texts())
+        format, dates = DateFormat(pattern).with_best_year(column.texts())
     except (ValueError, re.error) as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise InputError(f"{pattern!r} is no pattern for --time-format: {cause}.") from None
-    if dates.hasnans:
-        raise column.complaint(first_gap(dates), f"does not fit --time-format {pattern!r}.")
+    column.refuse(dates.isna(), f"does not fit --time-format {pattern!r}.")
     if format.has_year or re.search("%[mbBdj]", pattern):
         return Spelling("date", format), dates
     return Spelling("clock", format), _since_midnight(dates)
@@ -176,11 +165,10 @@ def _written(column: Column, order: str, patterns: Sequence[str] = ()) -> tuple[
     if patterns:
         format, dates = written_dates(column, texts, order, patterns)
         return Spelling("date", format), dates
-    if first_gap(ISO.parse(texts[:1])) and not (dates := ISO.parse(texts)).hasnans:
+    if not ISO.parse(texts[:1]).hasnans and not (dates := ISO.parse(texts)).hasnans:
         return Spelling("date", ISO), dates
     days, seconds = _days_and_clocks(column)
-    if seconds.hasnans:
-        raise column.complaint(first_gap(seconds), UNREADABLE)
+    column.refuse(seconds.isna(), UNREADABLE)
     if (days == "").all():
         return Spelling("clock"), seconds.to_numpy()
     format, dates = written_dates(column, days, order)
@@ -203,10 +191,8 @@ def _from_parts(columns: Sequence[Column], order: str) -> tuple[Spelling, Moment
         raise day.complaint(0, UNREADABLE)
     else:
         spelling, days = Spelling(), numbers
-    if isinstance(days, pd.Series) and (timed := _since_midnight(days) > 0).any():
-        raise day.complaint(
-            int(timed.argmax()), "has its own time of day. Give it alone as --time."
-        )
+    if isinstance(days, pd.Series):
+        day.refuse(_since_midnight(days) > 0, "has its own time of day. Give it alone as --time.")
     return replace(spelling, parts=parts), _later(days, seconds)
 
 

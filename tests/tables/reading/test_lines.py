@@ -107,6 +107,12 @@ def test_the_counts_add_up_however_a_file_is_damaged(damages, options):
         assert table.reading.lines["used"] == len(table.y)
 
 
+@pytest.mark.parametrize(("cell", "ending"), [("", "."), ("NA", ", some holding 'NA'.")])
+def test_the_note_on_empty_cells_shows_only_those_with_text(cell, ending):
+    sentences = read([HEADER, *ROWS, "30,,", f"31,{cell},"]).reading.sentences()
+    assert f"'depth' is empty in 2 rows{ending}" in sentences
+
+
 def test_the_record_shows_what_was_read():
     lines = ["Soundings", HEADER, *ROWS[::-1], "30,---,", "Source: our own", "All rights,reserved"]
     found = json.loads(json.dumps(read(lines).reading.to_dict()))
