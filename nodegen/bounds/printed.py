@@ -102,9 +102,9 @@ def _require_rows(rows: int, fewest: float, theorem: str, condition: str) -> Non
         raise InputError(f"{theorem} needs rows >= {condition} = {fewest:g}, but has {rows:,}.")
 
 
-def _bracket(rows: int, entropy: float, drift: float, delta: float) -> float:
+def _bracket(rows: int, entropy: float, drift: float, confidence: float) -> float:
     """The three terms that Theorems A.1 and A.3 share: size, drift and confidence."""
-    return math.sqrt(entropy / rows) + drift / rows**0.25 + math.sqrt(-math.log(delta) / rows)
+    return math.sqrt(entropy / rows) + drift / rows**0.25 + math.sqrt(confidence / rows)
 
 
 @checks_keywords
@@ -134,7 +134,7 @@ def printed_marion_ode_slack(
     stretch = exp(basis_lipschitz * weight_norm)
     reach = input_norm + product(basis_size, weight_norm, stretch) + outcome_norm
     entropy = (basis + 1) * math.log(total * rows)
-    bracket = _bracket(rows, entropy, basis * math.sqrt(weight_rate), delta)
+    bracket = _bracket(rows, entropy, basis * math.sqrt(weight_rate), -math.log(delta))
     return product(6, loss_lipschitz, basis_lipschitz, stretch, reach, bracket)
 
 
@@ -150,8 +150,9 @@ def printed_marion_resnet_slack(
     outcome_norm: float,
     activation_lipschitz: float = 1.0,
     delta: float = 0.05,
+    classes: int = 1,
 ) -> float:
-    """The slack of Theorem A.3, for blocks ``z + W_k sigma(z) / blocks`` at any depth."""
+    """The slack of Theorem A.3 at ``delta / classes``, for blocks ``z + W_k sigma(z) / depth``."""
     POSITIVE.checked("weight_norm", weight_norm)
     fewest = 9 / weight_norm * max(1 / dimension / dimension / dimension**2 / weight_norm, 1)
     condition = "9 max(1 / (dimension^4 weight_norm), 1) / weight_norm"
@@ -159,7 +160,8 @@ def printed_marion_resnet_slack(
     stretch = exp(activation_lipschitz * weight_norm)
     reach = product(input_norm, stretch) + outcome_norm
     entropy = (dimension + 1) ** 2 * math.log(weight_norm * dimension * rows)
-    bracket = _bracket(rows, entropy, dimension**2 * math.sqrt(weight_rate), delta)
+    confidence = math.log(classes) - math.log(delta)
+    bracket = _bracket(rows, entropy, dimension**2 * math.sqrt(weight_rate), confidence)
     return product(6 * math.sqrt(2), loss_lipschitz, max(stretch / weight_norm, 1), reach, bracket)
 
 
@@ -173,11 +175,12 @@ def printed_margin_slack(
     input_norm: float,
     margin: float,
     delta: float = 0.05,
+    classes: int = 1,
 ) -> float:
-    """The slack of Corollary A.4, divided by its universal constant, which has no known value."""
+    """The slack of Corollary A.4 at ``delta / classes``, over its unknown universal constant."""
     if blocks < weight_norm:
         raise InputError(
             f"Corollary A.4 needs blocks >= weight_norm, but {blocks:,} < {weight_norm:g}."
         )
     capacity = product(input_norm, weight_norm, exp(weight_norm), math.log(dimension), blocks**0.5)
-    return (capacity / margin + math.sqrt(-math.log(delta))) / math.sqrt(rows)
+    return (capacity / margin + math.sqrt(math.log(classes) - math.log(delta))) / math.sqrt(rows)

@@ -118,12 +118,12 @@ def printed_marion_resnet_slack(a):
     n, d, stretch = a.rows, a.dimension, exp(a.activation_lipschitz * a.weight_norm)
     size = max(stretch / a.weight_norm, 1) * (a.input_norm * stretch + a.outcome_norm)
     terms = (d + 1) * sqrt(log(a.weight_norm * d * n) / n) + d**2 * sqrt(a.weight_rate) / n**0.25
-    return 6 * sqrt(2) * a.loss_lipschitz * size * (terms + sqrt(log(1 / a.delta) / n))
+    return 6 * sqrt(2) * a.loss_lipschitz * size * (terms + sqrt(log(a.classes / a.delta) / n))
 
 
 def printed_margin_slack(a):
     size = a.input_norm * a.weight_norm * exp(a.weight_norm) * log(a.dimension) * sqrt(a.blocks)
-    return (size / a.margin + sqrt(log(1 / a.delta))) / sqrt(a.rows)
+    return (size / a.margin + sqrt(log(a.classes / a.delta))) / sqrt(a.rows)
 
 
 STATEMENTS = {name: globals()[name] for name in set(bounds.__all__) & set(globals()) - {"kappa"}}

@@ -52,6 +52,12 @@ def test_an_overflowing_solution_bound_survives_as_a_logarithm():
     assert bounds.solution_bound(**{**huge, "initial_norm": 0, "bias_norm": 0}) == 0
 
 
+def test_a_quoted_bound_shares_a_delta_that_is_too_small_to_divide():
+    marion = {**MARION, "rows": 100, "dimension": 2, "delta": 1e-320}
+    alone = bounds.printed_marion_resnet_slack(**marion)
+    assert alone < bounds.printed_marion_resnet_slack(**marion, classes=128**2) < 1.01 * alone
+
+
 def test_numpy_scalars_are_numbers():
     as_numpy = {name: np.float32(value) for name, value in NETWORK.items()}
     assert bounds.solution_bound(**as_numpy) == bounds.solution_bound(**NETWORK)
