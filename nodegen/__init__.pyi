@@ -8,8 +8,8 @@ from . import measurements as measurements
 from . import tables as tables
 from ._core.errors import BuildError as BuildError
 from ._core.errors import InputError as InputError
+from ._core.errors import UnsupportedField as UnsupportedField
 from .bounds import solution_bound as solution_bound
-from .certificates import UnsupportedField as UnsupportedField
 from .certificates import certify_curve as certify_curve
 from .certificates import certify_map as certify_map
 from .certificates import certify_trajectories as certify_trajectories

@@ -15,7 +15,7 @@ MOST_OBSERVATIONS = 10_000_000
 MOST_COORDINATES = 1_000
 
 
-def _masked(values: Any) -> bool:
+def any_masked(values: Any) -> bool:
     # np.ma.is_masked alone is also true of pandas' nullable arrays.
     return isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values)
 
@@ -26,7 +26,7 @@ def unwrapped(values: Any) -> Any:
         tensor = values.detach().cpu().resolve_conj().resolve_neg()
         narrow = tensor.is_floating_point() and tensor.element_size() < 4
         return (tensor.float() if narrow else tensor).numpy()
-    if _masked(values):
+    if any_masked(values):
         return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
     if isinstance(values, list | tuple) and values and not np.isscalar(values[0]):
         return [unwrapped(value) for value in values]
@@ -52,7 +52,7 @@ def numbers(name: str, values: Any, *, finite: bool = True) -> np.ndarray:
             f"but is {' '.join(reprlib.repr(values).split())}."
         ) from None
     if finite and not (good := np.isfinite(array)).all():
-        kind = "a masked value" if _masked(values) else "NaN or infinity"
+        kind = "a masked value" if any_masked(values) else "NaN or infinity"
         where = f", first at index {np.argwhere(~good)[0, 0]:,}" if array.ndim else ""
         raise InputError(f"{name} holds {kind}{where}. Drop or repair such values.")
     return array

@@ -8,6 +8,18 @@ class InputError(ValueError):
     """Input that nodegen refuses. The message is one line, naming the cause and the remedy."""
 
 
+class UnsupportedField(InputError):
+    """The field does something that ``lipschitz_bound`` cannot bound. The message names it."""
+
+    def __init__(self, operation: str, reason: str) -> None:
+        super().__init__(operation, reason)
+        self.operation = operation
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"No Lipschitz bound for the operation {self.operation!r}: {self.reason}."
+
+
 class BuildError(RuntimeError):
     """A chapter or the site failed. The message names the chapter."""
 

@@ -11,11 +11,6 @@ def exp(exponent: float) -> float:
     return math.exp(exponent) if exponent < LARGEST_EXPONENT else math.inf
 
 
-def log(value: float) -> float:
-    """The natural logarithm, with minus infinity at zero."""
-    return math.log(value) if value else -math.inf
-
-
 def power(base: float, exponent: float) -> float:
     """``base`` to the power ``exponent``, or infinity."""
     try:

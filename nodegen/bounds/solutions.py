@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from nodegen._core.errors import InputError
 from nodegen._core.validation import POSITIVE, SIZE, checked_constant, checks_keywords
-from nodegen.bounds._arithmetic import exp, geometric_sum, grown, log, mean_exp, power, product
+from nodegen.bounds._arithmetic import exp, geometric_sum, grown, mean_exp, power, product
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,8 @@ def field_constants(
             "Give one weight norm and one bias norm for each layer: "
             f"there are {len(weights)} and {len(biases)}."
         )
-    slopes = [checked_constant(POSITIVE, "activation_lipschitz", activation_lipschitz)] * len(
-        weights
-    )
+    slope = checked_constant(POSITIVE, "activation_lipschitz", activation_lipschitz)
+    slopes = [slope] * len(weights)
     if linear_last:
         slopes[-1] = 1.0
     lipschitz, offset = 1.0, 0.0
@@ -88,11 +87,6 @@ def growth(*, initial_norm: float, horizon: float, lipschitz: float, offset: flo
     return Growth(solution, min(arc, solution), speed)
 
 
-def _norm_over_horizon(start: float, rate: float, horizon: float) -> float:
-    """Equation (A.5): the largest norm of weights that change at most at ``rate``."""
-    return start + product(rate, horizon)
-
-
 @checks_keywords
 def log_solution_bound(
     *,
@@ -106,14 +100,15 @@ def log_solution_bound(
     bias_rate: float = 0.0,
 ) -> float:
     """The natural logarithm of ``solution_bound``, which stays finite long after V overflows."""
+    # Equation (A.5): the most that a norm can reach over the horizon, at its rate of change.
     field = shared_constants(
         layers=layers,
-        weight_norm=_norm_over_horizon(weight_norm, weight_rate, horizon),
-        bias_norm=_norm_over_horizon(bias_norm, bias_rate, horizon),
+        weight_norm=weight_norm + product(weight_rate, horizon),
+        bias_norm=bias_norm + product(bias_rate, horizon),
         activation_lipschitz=activation_lipschitz,
     )
     size = initial_norm + product(horizon, field.offset)
-    return log(size) + (product(horizon, field.lipschitz) if size else 0.0)
+    return math.log(size) + product(horizon, field.lipschitz) if size else -math.inf
 
 
 @checks_keywords

@@ -1,6 +1,5 @@
 from ._lipschitz.constants import lipschitz_bound as lipschitz_bound
 from ._lipschitz.penalties import penalty as penalty
-from ._lipschitz.refusal import UnsupportedField as UnsupportedField
 from .betting import kl_bound as kl_bound
 from .betting import risk_bound as risk_bound
 from .curves import certify_curve as certify_curve

@@ -67,7 +67,7 @@ def time_span(span: Any) -> tuple[float, float]:
     return first, last
 
 
-def shares_of_span(name: str, values: Any, span: tuple[float, float]) -> np.ndarray:
+def places_in_span(name: str, values: Any, span: tuple[float, float]) -> np.ndarray:
     """Each time's place in ``span``, from 0 to 1."""
     given = _seconds(unwrapped(values))
     t = as_column(name, given)

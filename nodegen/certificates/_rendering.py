@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable
-from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Context, Decimal
+from functools import partial
 from html import escape
 from typing import TYPE_CHECKING
 
@@ -14,9 +14,12 @@ from nodegen._core.formatting import number, upper_bound
 if TYPE_CHECKING:
     from nodegen.certificates.results import Bound, Certificate
 
+#: A certificate is shown with this many significant digits, in lines of this many characters.
+DIGITS, WIDTH = 4, 88
+
 
 def _tags(tag: str, texts: Iterable[str]) -> str:
-    return "".join(f'<{tag} style="text-align:left">{escape(text)}</{tag}>' for text in texts)
+    return "".join(f'<{tag} style="text-align:left">{escape(each)}</{tag}>' for each in texts)
 
 
 def _confidence(delta: float) -> Decimal:
@@ -24,72 +27,69 @@ def _confidence(delta: float) -> Decimal:
     return Context(28, ROUND_FLOOR).subtract(100, 100 * Decimal(repr(delta))).normalize()
 
 
-@dataclass(frozen=True)
-class Report:
-    """The wording of one certificate, with numbers of ``digits`` significant digits."""
+def _rows(found: Certificate) -> str:
+    kind = "held-out" if found.held_out_rows else "training"
+    return f"{found.held_out_rows or found.training_rows:,} {kind} rows"
 
-    of: Certificate
-    digits: int
 
-    def guarantee(self) -> str:
-        of = self.of
-        loss = f"the expected loss min(|y - prediction|, {of.loss_cap:.15g}) on {of.covers}"
-        claim = (
-            f"The certificate is vacuous: no bound puts {loss} below its cap."
-            if of.vacuous
-            else f"With probability at least {_confidence(of.delta):f}%, {loss} "
-            f"is at most {upper_bound(of.risk_bound, self.digits)}."
-        )
-        if not of.capped_rows:
-            return claim
-        return (
-            f"{claim} The cap cut the errors of {of.capped_rows:,} of the {self._rows()}. "
-            f"Without it the mean error of them all is "
-            f"{number(of.uncapped_error, self.digits)}, which the bound does not cover."
-        )
+def guarantee(found: Certificate) -> str:
+    loss = f"the expected loss min(|y - prediction|, {found.loss_cap:.15g}) on {found.covers}"
+    claim = (
+        f"The certificate is vacuous: no bound puts {loss} below its cap."
+        if found.vacuous
+        else f"With probability at least {_confidence(found.delta):f}%, {loss} "
+        f"is at most {upper_bound(found.risk_bound, DIGITS)}."
+    )
+    if not found.capped_rows:
+        return claim
+    return (
+        f"{claim} The cap cut the errors of {found.capped_rows:,} of the {_rows(found)}. "
+        f"Without it the mean error of them all is {number(found.uncapped_error, DIGITS)}, "
+        "which the bound does not cover."
+    )
 
-    def _rows(self) -> str:
-        kind = "held-out" if self.of.held_out_rows else "training"
-        return f"{self.of.held_out_rows or self.of.training_rows:,} {kind} rows"
 
-    def _context(self) -> str:
-        of = self.of
-        verdict = "below" if of.risk_bound < of.baseline_risk else "not below"
-        source = f"The least bound is the {of.best.name} bound. " if of.best else ""
-        each = "" if of.unit == "row" else f", with one loss for each {of.unit},"
-        return (
-            f"{source}On the {self._rows()}{each} the mean loss is "
-            f"{number(of.empirical_risk, self.digits)}, and the best constant's is "
-            f"{number(of.baseline_risk, self.digits)}: the bound is {verdict} the constant's loss."
-        )
+def _context(found: Certificate) -> str:
+    verdict = "below" if found.risk_bound < found.baseline_risk else "not below"
+    source = f"The least bound is the {found.best.name} bound. " if found.best else ""
+    each = "" if found.unit == "row" else f", with one loss for each {found.unit},"
+    return (
+        f"{source}On the {_rows(found)}{each} the mean loss is "
+        f"{number(found.empirical_risk, DIGITS)}, and the best constant's is "
+        f"{number(found.baseline_risk, DIGITS)}: the bound is {verdict} the constant's loss."
+    )
 
-    def _cells(self, bound: Bound) -> tuple[str, str, str, str]:
-        """A bound's name, value, share of delta and details, as text."""
-        value = "does not apply" if bound.value is None else upper_bound(bound.value, self.digits)
-        if bound.value is not None and bound.value >= self.of.loss_cap:
-            value += " (vacuous)"
-        terms = "; ".join(f"{name} {number(x, self.digits)}" for name, x in bound.terms.items())
-        return bound.name, value, f"{bound.delta:.3g}", ". ".join(filter(None, [terms, bound.note]))
 
-    def text(self, width: int) -> str:
-        def wrapped(text: str, first: str = "", rest: str = "") -> str:
-            return textwrap.fill(text, width, initial_indent=first, subsequent_indent=rest)
+def _cells(bound: Bound, cap: float) -> tuple[str, str, str, str]:
+    """A bound's name, value, share of delta and details, as text."""
+    value = "does not apply" if bound.value is None else upper_bound(bound.value, DIGITS)
+    if bound.value is not None and bound.value >= cap:
+        value += " (vacuous)"
+    terms = "; ".join(f"{name} {number(x, DIGITS)}" for name, x in bound.terms.items())
+    return bound.name, value, number(bound.delta), ". ".join(filter(None, [terms, bound.note]))
 
-        lines = [wrapped(self.guarantee()), wrapped(self._context()), ""]
-        lines.append(f"{'bound':<20}{'value':<24}delta spent")
-        for name, value, delta, details in map(self._cells, self.of.bounds):
-            lines += [f"{name:<20}{value:<24}{delta}", wrapped(details, "    ", "    ")]
-        lines += ["", wrapped(f"Predictor: {self.of.predictor}"), "", "Assumed:"]
-        return "\n".join([*lines, *(wrapped(text, "- ", "  ") for text in self.of.assumptions)])
 
-    def html(self) -> str:
-        head = _tags("th", ["bound", "value", "delta spent", "terms"])
-        rows = "".join(f"<tr>{_tags('td', self._cells(bound))}</tr>" for bound in self.of.bounds)
-        return (
-            f'<div class="nodegen-certificate"><p><strong>{escape(self.guarantee())}</strong> '
-            f"{escape(self._context())}</p>"
-            '<div style="overflow-x:auto"><table class="table" style="min-width:36rem">'
-            f"<thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table></div>"
-            f"{_tags('p', [f'Predictor: {self.of.predictor}', 'Assumed:'])}"
-            f"<ul>{_tags('li', self.of.assumptions)}</ul></div>"
-        )
+def text(found: Certificate) -> str:
+    wrapped = partial(textwrap.fill, width=WIDTH)
+    lines = [wrapped(guarantee(found)), wrapped(_context(found)), ""]
+    lines.append(f"{'bound':<20}{'value':<24}delta spent")
+    for bound in found.bounds:
+        name, value, delta, details = _cells(bound, found.loss_cap)
+        lines.append(f"{name:<20}{value:<24}{delta}")
+        lines.append(wrapped(details, initial_indent="    ", subsequent_indent="    "))
+    lines += ["", wrapped(f"Predictor: {found.predictor}"), "", "Assumed:"]
+    lines += [wrapped(f"- {each}", subsequent_indent="  ") for each in found.assumptions]
+    return "\n".join(lines)
+
+
+def html(found: Certificate) -> str:
+    head = _tags("th", ["bound", "value", "delta spent", "terms"])
+    rows = "".join(f"<tr>{_tags('td', _cells(b, found.loss_cap))}</tr>" for b in found.bounds)
+    return (
+        f'<div class="nodegen-certificate"><p><strong>{escape(guarantee(found))}</strong> '
+        f"{escape(_context(found))}</p>"
+        '<div style="overflow-x:auto"><table class="table" style="min-width:36rem">'
+        f"<thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table></div>"
+        f"{_tags('p', [f'Predictor: {found.predictor}', 'Assumed:'])}"
+        f"<ul>{_tags('li', found.assumptions)}</ul></div>"
+    )

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, rel_entr
 
-from nodegen._core.arrays import as_column
+from nodegen._core.arrays import any_masked, as_column
 from nodegen._core.errors import InputError
 from nodegen._core.validation import CAP, DELTA
 
@@ -21,9 +21,9 @@ LOG_ODDS = (-15, 30)
 ROUNDING = 1 + 1e-6
 
 
-def _in_caps(losses: Any, cap: float) -> np.ndarray:
+def _shares_of_cap(losses: Any, cap: float) -> np.ndarray:
     """The losses as shares of the cap."""
-    values = as_column("losses", losses.compressed() if np.ma.is_masked(losses) else losses)
+    values = as_column("losses", losses.compressed() if any_masked(losses) else losses)
     if values.min() < 0 or values.max() > cap * ROUNDING:
         raise InputError(
             f"losses must lie between 0 and cap = {cap:g}, but run from {values.min():g} to "
@@ -58,7 +58,7 @@ def kl_bound(losses: Any, *, cap: float, delta: float = 0.05) -> float:
     The arguments are those of ``risk_bound``, which is never larger.
     """
     cap, delta = CAP.checked("cap", cap), DELTA.checked("delta", delta)
-    shares = _in_caps(losses, cap)
+    shares = _shares_of_cap(losses, cap)
     mean, rate = float(shares.mean()), -math.log(delta) / len(shares)
     low, high = mean, 1.0
     while low < (middle := (low + high) / 2) < high:
@@ -86,7 +86,7 @@ def risk_bound(losses: Any, *, cap: float, delta: float = 0.05) -> float:
         InputError: There are no losses, or one is not a number from 0 to ``cap``.
     """
     cap, delta = CAP.checked("cap", cap), DELTA.checked("delta", delta)
-    shares = np.sort(_in_caps(losses, cap))
+    shares = np.sort(_shares_of_cap(losses, cap))
     bound, _ = best_bet(shares, -math.log(delta) / len(shares))
     # The best stake never loses to kl. Taking the lesser only removes the search's own error.
     return min(cap * bound, kl_bound(losses, cap=cap, delta=delta))

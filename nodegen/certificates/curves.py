@@ -68,7 +68,7 @@ class CurvePredictor:
     span: tuple[float, float]
 
     def __call__(self, t: Any) -> np.ndarray:
-        return self.curve(_inputs.shares_of_span("t", t, self.span))
+        return self.curve(_inputs.places_in_span("t", t, self.span))
 
 
 def _observations(prefix: str, t: Any, y: Any, span: tuple[float, float]) -> Observations:
@@ -77,7 +77,7 @@ def _observations(prefix: str, t: Any, y: Any, span: tuple[float, float]) -> Obs
     times = _inputs.times(f"{prefix}t", t)
     values = as_outcomes(f"{prefix}y", y, len(times))
     _repeats.check_not_pasted(f"{prefix}rows" if prefix else "The training rows", times, values)
-    places = _inputs.shares_of_span(f"{prefix}t", t, span)
+    places = _inputs.places_in_span(f"{prefix}t", t, span)
     return Observations(times, places, values.reshape(len(times), -1), values.shape[1:])
 
 

@@ -56,7 +56,7 @@ def certify_map(
     predictor = rowwise(model, given, x, shaped.shape[1:])
     with preserved(predictor.model.function):
         errors = Errors(lengths(y - predictor.run(x, progress)), cap)
-        if not predictor.unchanged():
+        if not predictor.fingerprint.matches(predictor.model):
             raise unsteady("model")
     return certificate_from(
         errors,

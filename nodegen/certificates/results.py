@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodegen.certificates._rendering import Report
+from nodegen.certificates import _rendering
+from nodegen.certificates._rendering import DIGITS as DIGITS
+from nodegen.certificates._rendering import WIDTH as WIDTH
 from nodegen.certificates.betting import kl_bound, risk_bound
 from nodegen.certificates.losses import Errors
 
-#: A certificate is shown with this many significant digits, in lines of this many characters.
-DIGITS, WIDTH = 4, 88
 INDEPENDENT = (
     "The rows are independent draws from the source of the new row. Several rows from one "
     "subject are not. For rows drawn at random from one record, that source is the record "
@@ -56,14 +56,6 @@ def held_out_bounds(
         Bound("held-out kl", kl_bound(losses, cap=cap, delta=delta), 0.0, terms, implied),
         Bound("held-out betting", risk_bound(losses, cap=cap, delta=delta), delta, terms | spread),
     ]
-
-
-def _json_ready(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _json_ready(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_json_ready(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 @dataclass(frozen=True, repr=False)
@@ -123,13 +115,13 @@ class Certificate:
     @property
     def guarantee(self) -> str:
         """What is guaranteed, in one sentence. If the cap cut any errors, a second says so."""
-        return Report(self, DIGITS).guarantee()
+        return _rendering.guarantee(self)
 
     def __repr__(self) -> str:
-        return Report(self, DIGITS).text(WIDTH)
+        return _rendering.text(self)
 
     def _repr_html_(self) -> str:
-        return Report(self, DIGITS).html()
+        return _rendering.html(self)
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each bound, with the columns of ``Bound``."""
@@ -141,8 +133,9 @@ class Certificate:
         names += ["baseline_risk", "training_rows", "held_out_rows", "predictor", "assumptions"]
         names += ["unit", "capped_rows", "uncapped_error"]
         values = {name: getattr(self, name) for name in names}
-        tried = [asdict(bound) for bound in self.bounds]
-        return _json_ready(values | {"best": self.best and self.best.name, "bounds": tried})
+        values |= {"best": self.best and self.best.name, "bounds": [*map(asdict, self.bounds)]}
+        # parse_constant is called for NaN and the infinities, which strict JSON lacks.
+        return json.loads(json.dumps(values), parse_constant=lambda _: None)
 
     def to_json(self) -> str:
         """``to_dict`` as JSON text."""

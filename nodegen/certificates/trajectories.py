@@ -10,11 +10,12 @@ from torch import Tensor
 
 from nodegen._core.arrays import as_outcomes, as_rows, squeezed
 from nodegen._core.errors import InputError
+from nodegen._core.formatting import number
 from nodegen._core.losses import lengths
 from nodegen._core.progress import ProgressCallback
 from nodegen._core.validation import CAP, DELTA, Text
 from nodegen.certificates import _inputs, _repeats
-from nodegen.certificates._models.door import Fingerprint, Model, changed, copies, unsteady
+from nodegen.certificates._models.door import Fingerprint, Model, copies, unsteady
 from nodegen.certificates._models.fields import Start, take_in_field
 from nodegen.certificates._models.running import preserved
 from nodegen.certificates._solving.accurate import Problem, solve
@@ -60,10 +61,6 @@ def _times(t: Any, count: int) -> list[np.ndarray]:
     return series
 
 
-def _begins(values: np.ndarray, z0: np.ndarray) -> bool:
-    return np.array_equal(values.ravel(), z0.ravel())
-
-
 def _observations(t: Any, y: Any, times: list[np.ndarray], z0: np.ndarray) -> list[np.ndarray]:
     """Each trajectory's values, times by coordinates."""
     if not _inputs.holds_series(t):
@@ -73,9 +70,8 @@ def _observations(t: Any, y: Any, times: list[np.ndarray], z0: np.ndarray) -> li
                 f"y must have shape {wanted}, times by trajectories by coordinates as odeint "
                 f"returns it, but has shape {values.shape}."
             )
-        if values.shape[0] == values.shape[1] and _begins(values[:, 0], z0) > _begins(
-            values[0], z0
-        ):
+        along, across = (np.array_equal(v.ravel(), z0.ravel()) for v in (values[0], values[:, 0]))
+        if values.shape[0] == values.shape[1] and across and not along:
             raise InputError(
                 "y must be times by trajectories by coordinates, as odeint returns it, but z0 is "
                 "y[:, 0]. Pass y.swapaxes(0, 1)."
@@ -101,9 +97,6 @@ class TrajectoryPredictor:
     solver: Solver
     fingerprint: Fingerprint
 
-    def unchanged(self) -> bool:
-        return self.fingerprint.matches(self.field)
-
     def problem(self, z0: np.ndarray, t: np.ndarray) -> Problem:
         start = replace(self.start, values=z0.ravel())
         return Problem(self.field, start, (float(t[0]), float(t[-1])))
@@ -126,8 +119,7 @@ class TrajectoryPredictor:
                 f"z0 must have one start of shape {squeezed(self.start.shape)} in each row, "
                 f"but has shape {starts.shape}."
             )
-        if not self.unchanged():
-            raise changed("field")
+        self.fingerprint.check_unchanged(self.field)
         paths = self.paths(starts, _times(t, len(starts)))
         shaped = [path.reshape(-1, *starts.shape[1:]) for path in paths]
         return shaped if _inputs.holds_series(t) else np.stack(shaped, axis=1)
@@ -140,7 +132,7 @@ def _predictor(
     original = take_in_field(field, given, start, span)
     probes = start.probes_around(original, span)
     twin = next(copies(original, probes))
-    return TrajectoryPredictor(twin, start, solver, Fingerprint.of(twin, probes))
+    return TrajectoryPredictor(twin, start, solver, Fingerprint(twin, probes))
 
 
 def _check_pulses(
@@ -159,9 +151,10 @@ def _check_pulses(
     gaps = lengths(path - checked((t - t[0]) / problem.horizon))
     if gaps.max() > ODEINT_AGREEMENT * cap:
         raise InputError(
-            f"odeint's default solver is off by {gaps.max():.3g} at t = {t[gaps.argmax()]:.10g}, "
-            "as when it steps over a short pulse. List the pulses' ends in options={'jump_t': "
-            "[...]}, or pass method='dopri5' to certify that solver as it is."
+            f"odeint's default solver is off by {number(gaps.max())} at "
+            f"t = {t[gaps.argmax()]:.10g}, as when it steps over a short pulse. List the pulses' "
+            "ends in options={'jump_t': [...]}, or pass method='dopri5' to certify that solver "
+            "as it is."
         )
 
 
@@ -225,7 +218,7 @@ def certify_trajectories(
         if not solver.chosen:
             longest = int(np.argmax([np.ptp(each) for each in times]))
             _check_pulses(predictor, starts[longest], times[longest], cap)
-        if not predictor.unchanged():
+        if not predictor.fingerprint.matches(predictor.field):
             raise unsteady("field")
 
     joined = np.concatenate([values[counted] for values in observed])

@@ -8,8 +8,8 @@ import pandas as pd
 from nodegen._core.losses import capped_losses
 from nodegen._core.progress import ProgressCallback
 from nodegen._core.validation import POSITIVE, SEED, Several, Whole
-from nodegen.certificates.betting import kl_bound, risk_bound
 from nodegen.certificates.curves import certify_curve
+from nodegen.certificates.results import held_out_bounds
 from nodegen.circle.problem import (
     HORIZON,
     LOSS_CAP,
@@ -63,10 +63,9 @@ def ladder(
             field, START, *training, span=(0, HORIZON), loss_cap=LOSS_CAP, delta=delta
         )
         losses = capped_losses(y, found.predict(t), LOSS_CAP)
-        rungs = [(b.name, b.value, False, found.empirical_risk) for b in found.bounds] + [
-            (f"held-out {name}", bound(losses, cap=LOSS_CAP, delta=delta), True, losses.mean())
-            for name, bound in (("kl", kl_bound), ("betting", risk_bound))
-        ]
+        fresh = held_out_bounds(losses, LOSS_CAP, delta)
+        rungs = [(b.name, b.value, False, found.empirical_risk) for b in found.bounds]
+        rungs += [(b.name, b.value, True, losses.mean()) for b in fresh]
         frame = pd.DataFrame(rungs, columns=["bound", "value", "held_out", "mean_loss"])
         frame[["value", "mean_loss"]] /= LOSS_CAP
         frame.insert(0, "rows", size)

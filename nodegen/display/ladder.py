@@ -47,11 +47,6 @@ def _squeeze(axes: Axes, values: pd.Series) -> None:
     axes.set_yticks(list(ticks), ticks.values())
 
 
-def _legend_below(axes: Axes) -> Axes:
-    axes.figure.legend(loc="outside lower center", ncols=2, fontsize=9.5)
-    return axes
-
-
 def show_ladder(rungs: pd.DataFrame) -> None:
     """Show the result of ``ladder``: every bound against n, from afar and from near."""
     rungs, names = rungs.sort_values("rows"), list(STYLES)
@@ -68,9 +63,11 @@ def show_ladder(rungs: pd.DataFrame) -> None:
     near.plot(risk.index, risk, ":", color="black", marker="_", label="true risk")
     top = max(constant, rungs[rungs.bound == "description length"].value.min(), risk.max())
     near.set(ylim=(risk.min() - 0.02, top + 0.15), title="From near")
+    for axes in far, near:
+        axes.figure.legend(loc="outside lower center", ncols=2, fontsize=9.5)
     figure(
-        _legend_below(far),
-        _legend_below(near),
+        far,
+        near,
         caption="""The ladder of bounds for a neural ODE on the noisy circle, with a new fit at
         each $n$. A bound above 1 says nothing. One below the dashed line certifies that the ODE
         beats every constant. The held-out bounds use $n$ more rows. The printed bound is left out

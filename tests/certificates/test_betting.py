@@ -92,6 +92,11 @@ def test_bad_input_is_named(losses, options, cause):
         risk_bound(losses, **{"cap": 1} | options)
 
 
+def test_a_missing_loss_in_a_nullable_array_is_refused():
+    with pytest.raises(InputError, match="holds NaN"):
+        risk_bound(pd.array([0.1, None], dtype="Float64"), cap=1)
+
+
 def test_masked_losses_are_left_out():
     losses = np.ma.masked_array(np.tile([1.0, 0, 0], 30), np.tile([False, True, True], 30))
     assert risk_bound(losses, cap=1) == kl_bound(losses, cap=1) == pytest.approx(1)

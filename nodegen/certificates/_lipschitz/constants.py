@@ -1,8 +1,8 @@
 """The two constants that the solution bound needs of a field."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,11 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nodegen._core.errors import InputError
+from nodegen._core.errors import InputError, UnsupportedField
 from nodegen.certificates._inputs import time_span
-from nodegen.certificates._lipschitz.enclosures import Enclosure, ball, reach
+from nodegen.certificates._lipschitz.enclosures import Enclosure, ball, reach, unknown
 from nodegen.certificates._lipschitz.propagation import propagate
-from nodegen.certificates._lipschitz.refusal import UnsupportedField
 from nodegen.certificates._lipschitz.rules import WIDEST
 from nodegen.certificates._lipschitz.tracing import Step, first_difference, trace
 from nodegen.certificates._models.door import Model, steady_outputs
@@ -22,8 +21,6 @@ from nodegen.certificates._models.fields import failure, initial_state, inside, 
 from nodegen.certificates._models.running import UnsteadyModel, preserved
 
 FieldFunction = Callable[[Tensor, Tensor], Tensor]
-#: A field's steps, and the first and the last time.
-Traced = tuple[list[Step], tuple[float, float]]
 #: Covers the rounding of our own arithmetic, which is in double precision.
 MARGIN = 1 + 1e-9
 #: Interval arithmetic is tighter on short pieces of the span.
@@ -53,7 +50,8 @@ def lipschitz_bound(field: FieldFunction, z0: Any, span: Sequence[float] = (0.0,
         UnsupportedField: The field does something that has no bound here. The message names it.
         InputError: An argument is bad, a weight is not finite, or the field fails on ``z0``.
     """
-    return max(map(_lipschitz, _traces(field, z0, span)))
+    first, last = sorted(time_span(span))
+    return max(_lipschitz(steps, (first, last)) for steps in _traces(field, z0, (first, last)))
 
 
 @torch.inference_mode(False)
@@ -62,24 +60,21 @@ def field_bounds(field: Model, z: Tensor, span: tuple[float, float]) -> tuple[fl
 
     The field has been checked at the door, and is bounded in evaluation mode.
     """
+    times = min(span), max(span)
     with field.running():
-        traced = _trace(field, z, (min(span), max(span)))
-    return _lipschitz(traced), _offset(traced)
+        steps = _trace(field, z, times)
+    return _lipschitz(steps, times), _offset(steps, times)
 
 
-def _lipschitz(traced: Traced) -> float:
-    steps, times = traced
-    shape = steps[1].shape
-    everywhere = torch.full(shape, math.inf, dtype=torch.float64)
-    state = Enclosure(-everywhere, everywhere, ball(1, shape.numel()))
+def _lipschitz(steps: list[Step], times: tuple[float, float]) -> float:
+    state = replace(unknown(steps[1].shape), moves=ball(1, steps[1].shape.numel()))
     try:
         return MARGIN * reach(propagate(steps, _interval(*times), state).moves)
     except OverflowError:
         return math.inf
 
 
-def _offset(traced: Traced) -> float:
-    steps, times = traced
+def _offset(steps: list[Step], times: tuple[float, float]) -> float:
     origin = torch.zeros(steps[1].shape, dtype=torch.float64)
 
     def between(first: float, last: float) -> Enclosure:
@@ -96,53 +91,45 @@ def _interval(first: float, last: float) -> Enclosure:
     return Enclosure(*torch.tensor([first, last], dtype=torch.float64))
 
 
-@contextmanager
-def _restored(field: Model) -> Iterator[dict[Any, Any]]:
-    """Undoes what calls do to the field, and to any memory that they write."""
-    originals: dict[Any, Any] = {}
-    with preserved(field.function):
-        try:
-            yield originals
-        finally:
-            for memory, original in originals.items():
-                memory.resize_(original.nbytes()).copy_(original)
-
-
-def _trace(field: Model, z: Tensor, times: tuple[float, float]) -> Traced:
+def _trace(field: Model, z: Tensor, times: tuple[float, float]) -> list[Step]:
     """The trace of the field, which must be the same at several points."""
     shift = torch.arange(1, z.numel() + 1).sin().view(z.shape).to(z)
     traces = []
-    with _restored(field) as originals:
-        for place, distance in TRACED:
-            t = inside(times[0] + place * (times[1] - times[0]), *times, field.time_dtype)
-            time = torch.tensor(t, dtype=field.time_dtype, device=field.device)
-            try:
+    originals: dict[Any, Any] = {}
+    with preserved(field.function):
+        try:
+            for place, distance in TRACED:
+                t = inside(times[0] + place * (times[1] - times[0]), *times, field.time_dtype)
+                time = torch.tensor(t, dtype=field.time_dtype, device=field.device)
                 traces.append(trace(field.function, time, z + distance * shift, originals))
-            except Exception as error:
-                raise failure(error, t) from error
+        except Exception as error:
+            raise failure(error, t) from error
+        finally:
+            # The field may also have written to memory that is none of its attributes.
+            for memory, original in originals.items():
+                memory.resize_(original.nbytes()).copy_(original)
     for other in traces[1:]:
         if name := first_difference(traces[0], other):
             raise UnsupportedField(name, CHANGES)
-    return traces[0], times
+    return traces[0]
 
 
-def _traces(function: FieldFunction, z0: Any, span: Any) -> list[Traced]:
+def _traces(function: FieldFunction, z0: Any, times: tuple[float, float]) -> list[list[Step]]:
     """The reader's own field, traced in evaluation mode, and as it is if that is different."""
-    span = time_span(span)
-    times, start = (min(span), max(span)), initial_state(z0, WIDEST)
+    start = initial_state(z0, WIDEST)
     if start.is_tuple:
         raise InputError(f"z0 must be one state: a single array of 1 to {WIDEST:,} real numbers.")
     field = take_in_field(function, z0, start, times)
-    z, evaluated = start.state(field, start.values), None
+    z, evaluated = start.state(field, start.values), []
     try:
         with field.running():
             evaluated = _trace(field, z, times)
         steady_outputs(field, start.probes_around(field, times))
     except UnsteadyModel as reason:
-        drawn = [step.name for step in evaluated[0] if step.random] if evaluated else []
+        drawn = [step.name for step in evaluated if step.random]
         cause = str(reason).replace("The field", "it").rstrip(".")
         raise UnsupportedField([*drawn, "forward"][0], cause) from None
     gpus = [field.device] if field.device.type == "cuda" else []
     with torch.random.fork_rng(gpus), torch.set_grad_enabled(field.gradients):
         as_it_is = _trace(field, z, times)
-    return [evaluated, as_it_is] if first_difference(evaluated[0], as_it_is[0]) else [evaluated]
+    return [evaluated, as_it_is] if first_difference(evaluated, as_it_is) else [evaluated]

@@ -11,12 +11,11 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from nodegen._core.arrays import numbers
-from nodegen._core.errors import InputError
+from nodegen._core.errors import InputError, UnsupportedField
 from nodegen.bounds.tensors import log_bound_from_norms
 from nodegen.certificates._inputs import time_span
 from nodegen.certificates._lipschitz.constants import FieldFunction
 from nodegen.certificates._lipschitz.elementwise import SLOPES
-from nodegen.certificates._lipschitz.refusal import UnsupportedField
 from nodegen.certificates._lipschitz.tracing import LEAVES_TORCH, METADATA
 from nodegen.certificates._models.door import own_kinds
 from nodegen.certificates._models.fields import failure

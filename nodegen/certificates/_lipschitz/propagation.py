@@ -5,10 +5,9 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from nodegen._core.errors import InputError
+from nodegen._core.errors import InputError, UnsupportedField
 from nodegen.certificates._lipschitz import rules
 from nodegen.certificates._lipschitz.enclosures import Enclosure, Moves, unknown
-from nodegen.certificates._lipschitz.refusal import UnsupportedField
 from nodegen.certificates._lipschitz.tracing import CONSTANT, Operand, Step
 
 
@@ -45,20 +44,15 @@ def propagate(steps: list[Step], time: Enclosure, state: Enclosure) -> Enclosure
 
     for step in steps[2:]:
         try:
-            operands = tree_map_only(Operand, gather, (step.arguments, step.options))
-            results.append(_result(step, *operands))
-        except UnsupportedField as refusal:
-            results.append(refusal)
+            arguments, options = tree_map_only(Operand, gather, (step.arguments, step.options))
+            leaves = tree_leaves((arguments, options))
+            moves = any(isinstance(leaf, Enclosure) and leaf.moves for leaf in leaves)
+            results.append(rules.apply(step, arguments, options, moves))
+        except rules.NoRule as reason:
+            refusal = UnsupportedField(step.name, str(reason))
+            results.append(refusal if moves else unknown(step.shape))
+        except UnsupportedField as earlier:
+            results.append(earlier)
     if isinstance(results[-1], UnsupportedField):
         raise results[-1]
     return results[-1]
-
-
-def _result(step: Step, arguments: tuple[Any, ...], options: dict[str, Any]) -> Enclosure:
-    moves = any(isinstance(x, Enclosure) and x.moves for x in tree_leaves((arguments, options)))
-    try:
-        return rules.apply(step, arguments, options, moves)
-    except rules.NoRule as reason:
-        if moves:
-            raise UnsupportedField(step.name, str(reason)) from None
-        return unknown(step.shape)

@@ -197,32 +197,28 @@ def agree(expected: Outputs, found: Outputs, tolerance: float) -> bool:
     return bool(np.isclose(first, second, rtol=0, atol=tolerance * size, equal_nan=True).all())
 
 
-@dataclass(frozen=True)
 class Fingerprint:
     """A model's outputs on some probes. They show whether a plain function has changed since."""
 
-    probes: Sequence[Probe]
-    expected: Outputs
-
-    @classmethod
-    def of(cls, model: Model, probes: Sequence[Probe]) -> "Fingerprint":
-        return cls(probes, outputs(model, probes))
+    def __init__(self, model: Model, probes: Sequence[Probe]) -> None:
+        self.probes, self.expected = probes, outputs(model, probes)
 
     def matches(self, model: Model) -> bool:
         return agree(self.expected, outputs(model, self.probes), SAME)
+
+    def check_unchanged(self, model: Model) -> None:
+        if not self.matches(model):
+            raise InputError(
+                f"The {model.name} has changed since it was certified, as a plain function cannot "
+                "be copied. Certify it again on fresh rows, or pass a torch module, whose copy is "
+                "kept."
+            )
 
 
 def unsteady(name: str) -> UnsteadyModel:
     return UnsteadyModel(
         f"The {name} gives different outputs for the same input. Turn off its noise, and any "
         "state that it keeps between calls."
-    )
-
-
-def changed(name: str) -> InputError:
-    return InputError(
-        f"The {name} has changed since it was certified, as a plain function cannot be copied. "
-        "Certify it again on fresh rows, or pass a torch module, whose copy is kept."
     )
 
 

@@ -16,23 +16,14 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
 
 from nodegen._core.arrays import as_rows, squeezed, unwrapped
 from nodegen._core.errors import InputError
 from nodegen._core.progress import ProgressCallback
 from nodegen.certificates import _inputs
-from nodegen.certificates._models.door import (
-    Fingerprint,
-    Model,
-    Probe,
-    agree,
-    changed,
-    copies,
-    one_line,
-    take_in,
-)
-from nodegen.certificates._models.running import counting_calls
+from nodegen.certificates._models.door import Fingerprint, Model, agree, copies, one_line, take_in
 
 ROWS_AT_ONCE = 1_024
 #: The most rows for a model that must be run on each in turn.
@@ -61,14 +52,14 @@ class _BuffersForEachRow(TorchFunctionMode):
 def _call(model: Model, function: Callable[[Tensor], Any], x: np.ndarray, row: int) -> Any:
     calls = iter(range(MOST_CALLS))
 
-    def count() -> None:
+    def count(*_: Any) -> None:
         if next(calls, None) is None:
             raise InputError(
                 f"On row {row:,} the model made over {MOST_CALLS:,} calls of its modules, so its "
                 "field is too stiff. Train it again with smaller weights, or use fixed steps."
             )
 
-    with counting_calls(count):
+    with register_module_forward_pre_hook(count):
         return function(model.tensor(x))
 
 
@@ -91,11 +82,6 @@ def _alone(x: np.ndarray, shape: tuple[int, ...], index: int, model: Model) -> n
             f"{values.shape}. {remedy}"
         )
     return values.ravel()
-
-
-def _probes(x: np.ndarray, shape: tuple[int, ...]) -> list[Probe]:
-    some = x[np.unique(np.linspace(0, len(x) - 1, PROBES).astype(int))]
-    return [partial(_alone, some, shape, index) for index in range(len(some))]
 
 
 @dataclass(frozen=True)
@@ -153,9 +139,6 @@ class RowwisePredictor:
         for index in range(done, len(x)):
             yield self._one_row(x, index)[None]
 
-    def unchanged(self) -> bool:
-        return self.fingerprint.matches(self.model)
-
     def run(self, x: np.ndarray, progress: ProgressCallback | None = None) -> np.ndarray:
         """The predictions for checked rows."""
         predictions, done = np.empty((len(x), math.prod(self.y_shape))), 0
@@ -178,15 +161,13 @@ class RowwisePredictor:
         rows = as_rows("x", _inputs.by_name(x, self.names), finite=False)
         if rows.shape[1:] != self.x_shape:
             raise InputError(f"x must have rows of shape {self.x_shape}, but is {rows.shape}.")
-        if not self.unchanged():
-            raise changed("model")
-        if self.model.dtype.is_floating_point or np.array_equal(
-            unwrapped(self.model.tensor(rows)), rows
-        ):
+        self.fingerprint.check_unchanged(self.model)
+        takes_fractions = self.model.dtype.is_floating_point
+        if takes_fractions or np.array_equal(unwrapped(self.model.tensor(rows)), rows):
             return self.run(rows)
         # Where the model treats whole numbers like any others, it may be given any.
         floating = replace(self, model=replace(self.model, dtype=torch.float64))
-        if not floating.unchanged():
+        if not self.fingerprint.matches(floating.model):
             raise InputError(
                 f"x must hold whole numbers that fit {self.model.precision}, like the held-out x."
             )
@@ -195,10 +176,11 @@ class RowwisePredictor:
 
 def rowwise(model: Any, given: Any, x: np.ndarray, y_shape: tuple[int, ...]) -> RowwisePredictor:
     """A checked copy of ``model``. ``given`` is ``x`` as the caller passed it."""
-    probes = _probes(x, y_shape)
+    some = x[np.unique(np.linspace(0, len(x) - 1, PROBES).astype(int))]
+    probes = [partial(_alone, some, y_shape, index) for index in range(len(some))]
     usage = f"model(x) must take one tensor of shape {x[:1].shape}, a batch of one row"
     whole = np.array_equal(x[0], x[0].round()) and np.array_equal(x, x.round())
     original = take_in("model", model, partial(_alone, x, y_shape, 0), usage, given, whole=whole)
     twin = next(copies(original, probes))
     names = given.columns if isinstance(given, pd.DataFrame) else None
-    return RowwisePredictor(twin, x.shape[1:], y_shape, names, Fingerprint.of(twin, probes))
+    return RowwisePredictor(twin, x.shape[1:], y_shape, names, Fingerprint(twin, probes))

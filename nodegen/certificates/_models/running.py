@@ -2,8 +2,8 @@
 
 import pickle
 import random
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -72,11 +72,6 @@ def evaluation_mode(model: Any) -> Iterator[None]:
     finally:
         for module in switched:
             module.training = True
-
-
-def counting_calls(count: Callable[[], None]) -> AbstractContextManager[Any]:
-    """Call ``count`` before each call of a module. It can raise an error to stop a long solve."""
-    return register_module_forward_pre_hook(lambda *_: count())
 
 
 def _random_sources(model: Any, device: torch.device) -> Iterator[tuple[Any, Any]]:

@@ -10,7 +10,7 @@ Time runs from 0 to 1 and the state from 0, so that large offsets cost no precis
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -23,7 +23,7 @@ from scipy.signal import find_peaks
 from torch import Tensor
 
 from nodegen._core.errors import InputError
-from nodegen._core.formatting import upper_bound
+from nodegen._core.formatting import number, upper_bound
 from nodegen.certificates._models.door import Model, Outputs, agree
 from nodegen.certificates._models.fields import GOLDEN, Start, failure, inside
 from nodegen.certificates.polygons import Polygon
@@ -154,15 +154,15 @@ class _Steps:
         return Polygon(nodes, start + self.at(nodes)[0])
 
 
-def _accepted_steps(
+def _solve(
     problem: Problem, stops: Sequence[float], fewest: int, tolerance: float, scale: float
-) -> Iterator["RK45[np.float64]"]:
-    """The solver after each step. It starts afresh at each of the times ``stops``."""
-    moved, spent, count = np.zeros(len(problem.start.values)), 0, 0
-    times = sorted({*problem.span, *stops}, reverse=problem.horizon < 0)
-    for ends in pairwise(times):
-        low, high = problem.between(*ends)
-        first, last = ((t - problem.span[0]) / problem.horizon for t in ends)
+) -> _Steps:
+    """One solve of at least ``fewest`` steps, which starts afresh at each of the ``stops``."""
+    moved, spent = np.zeros(len(problem.start.values)), 0
+    ends, coefficients = [0.0], []
+    for stretch in pairwise(sorted({*problem.span, *stops}, reverse=problem.horizon < 0)):
+        low, high = problem.between(*stretch)
+        first, last = ((t - problem.span[0]) / problem.horizon for t in stretch)
 
         def velocity(place: float, at: np.ndarray, low: float = low, high: float = high) -> Any:
             return problem.velocity(min(max(problem.time(place), low), high), at)
@@ -171,25 +171,18 @@ def _accepted_steps(
             continue
         solver = RK45(velocity, first, moved, last, 1 / fewest, tolerance, tolerance * scale)
         if not np.isfinite(solver.f).all():
-            raise blow_up(ends[0])
+            raise blow_up(stretch[0])
         while solver.status == "running":
             solver.step()
-            count += 1
             if solver.status == "failed" or not np.abs(solver.y).max() < LARGEST_STATE:
                 raise blow_up(problem.time(solver.t))
-            values = count * NODES_PER_STEP * solver.n
+            # After a step this is a polynomial, whose class SciPy does not export.
+            piece: Any = solver.dense_output()
+            ends.append(solver.t)
+            coefficients.append(np.vstack([piece.y_old, piece.h * piece.Q.T]))
+            values = len(coefficients) * NODES_PER_STEP * solver.n
             check_work(spent + solver.nfev, values, solver.t, problem.time(solver.t))
-            yield solver
         moved, spent = solver.y, spent + solver.nfev
-
-
-def _solve(problem: Problem, *settings: Any) -> _Steps:
-    ends, coefficients = [0.0], []
-    for solver in _accepted_steps(problem, *settings):
-        # After a step this is a polynomial, whose class SciPy does not export.
-        piece: Any = solver.dense_output()
-        ends.append(solver.t)
-        coefficients.append(np.vstack([piece.y_old, piece.h * piece.Q.T]))
     return _Steps(np.array(ends), np.array(coefficients))
 
 
@@ -266,8 +259,8 @@ def solve(
                 missed, scanned = _scan(problem, steps, count * GOLDEN % 1, tolerance, scale)
             stops, earlier = stops + missed, curve
     raise InputError(
-        f"The ODE has no solution that repeats: the two finest solves differ by {gaps.max():.3g}, "
-        f"which is over {AGREEMENT:g} times the loss cap. It may be chaotic. "
-        "Use a shorter span or a larger cap, or certify the solver that "
-        "you run, with method= and options=."
+        "The ODE has no solution that repeats: the two finest solves differ by "
+        f"{number(gaps.max())}, which is over {AGREEMENT:g} times the loss cap. It may be chaotic. "
+        "Use a shorter span or a larger cap, or certify the solver that you run, with method= "
+        "and options=."
     )

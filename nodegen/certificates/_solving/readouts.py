@@ -8,6 +8,7 @@ import numpy as np
 
 from nodegen._core.arrays import as_column, as_outcomes, squeezed, unwrapped
 from nodegen._core.errors import InputError
+from nodegen._core.formatting import number
 from nodegen.certificates._models.door import Model, agree, copies, one_line, outputs, take_in
 from nodegen.certificates._models.fields import Start
 from nodegen.certificates._models.running import preserved
@@ -78,7 +79,7 @@ def reader(readout: Any, start: Start, shape: tuple[int, ...]) -> Callable[[Poly
         if squeezed(points.shape[1:]) != squeezed(shape) or np.abs(points).max() > LARGEST_STATE:
             raise InputError(
                 f"readout must give rows of shape {shape} and of moderate size, like y, but gives "
-                f"{points.shape[1:]}, as large as {np.abs(points).max():.3g}."
+                f"{points.shape[1:]}, as large as {number(np.abs(points).max())}."
             )
         return Polygon(states.nodes, points.reshape(len(points), -1))
 
