@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 import pandas as pd
 import torch
@@ -36,23 +36,13 @@ LIPSCHITZ_PENALTIES = {
 }
 
 
-class _Sizes(NamedTuple):
-    rows: int
-    test_rows: int
-    epochs: int
-    learning_rate: float
-
-    def recorded(self, experiment: str, **others: Any) -> dict[str, Any]:
-        return {"experiment": experiment, **self._asdict(), **others}
-
-
-def _sizes(rows: int, test_rows: int, epochs: int, learning_rate: float) -> _Sizes:
-    return _Sizes(
-        limits.ROWS.checked("rows", rows),
-        limits.ROWS.checked("test_rows", test_rows),
-        limits.EPOCHS.checked("epochs", epochs),
-        limits.LEARNING_RATE.checked("learning_rate", learning_rate),
-    )
+def _sizes(rows: int, test_rows: int, epochs: int, learning_rate: float) -> dict[str, Any]:
+    return {
+        "rows": limits.ROWS.checked("rows", rows),
+        "test_rows": limits.ROWS.checked("test_rows", test_rows),
+        "epochs": limits.EPOCHS.checked("epochs", epochs),
+        "learning_rate": limits.LEARNING_RATE.checked("learning_rate", learning_rate),
+    }
 
 
 def _by_strength(setup: Setup, penalties: Iterable[float]) -> SweptValues:
@@ -91,17 +81,17 @@ def width(
     sizes = _sizes(rows, test_rows, epochs, learning_rate)
     widths = limits.WIDTHS.checked("widths", widths)
     scale_rate = Flag().checked("scale_rate", scale_rate)
-    limits.check_memory(widths, sizes.rows)
+    limits.check_memory(widths, sizes["rows"])
     points: SweptValues = {}
     for size in widths:
         # Trained fields change fastest near t = 0, so the grid is graded towards it.
         architecture = Architecture(
             (size, size), relu_last=True, ends=(2, 1), grading=1.6, fewest_evaluations=12, wide=True
         )
-        rate = sizes.learning_rate * (100 / size if scale_rate else 1)
-        setup = Setup(architecture, samples.sine_of_sum, *sizes[:3], rate)
-        points[size] = (setup, 0.0)
-    recorded = sizes.recorded("width", scale_rate=scale_rate)
+        setup = Setup(architecture, samples.sine_of_sum, **sizes)
+        rate = setup.learning_rate * (100 / size if scale_rate else 1)
+        points[size] = (replace(setup, learning_rate=rate), 0.0)
+    recorded = {"experiment": "width", **sizes, "scale_rate": scale_rate}
     return sweep("width", points, trials, seed, recorded, **options)
 
 
@@ -131,11 +121,10 @@ def solution_penalty(
     architecture, sample = READINGS[Text(tuple(READINGS)).checked("reading", reading)]
     penalty = SOLUTION_PENALTIES[Text(tuple(SOLUTION_PENALTIES)).checked("penalise", penalise)]
     sizes = _sizes(rows, test_rows, epochs, learning_rate)
-    architecture = replace(
-        architecture, wide=reading == "map" and sizes.rows >= ROWS_THAT_FILL_A_CORE
-    )
-    points = _by_strength(Setup(architecture, sample, *sizes, penalty), penalties)
-    recorded = sizes.recorded("solution_penalty", reading=reading, penalise=penalise)
+    wide = reading == "map" and sizes["rows"] >= ROWS_THAT_FILL_A_CORE
+    setup = Setup(replace(architecture, wide=wide), sample, **sizes, penalty=penalty)
+    points = _by_strength(setup, penalties)
+    recorded = {"experiment": "solution_penalty", **sizes, "reading": reading, "penalise": penalise}
     return sweep("penalty", points, trials, seed, recorded, **options)
 
 
@@ -163,6 +152,8 @@ def lipschitz_penalty(
     architecture = Architecture((2, 50, 2), sine=True, fewest_evaluations=6)
     penalty = LIPSCHITZ_PENALTIES[Text(tuple(LIPSCHITZ_PENALTIES)).checked("penalise", penalise)]
     sizes = _sizes(rows, test_rows, epochs, learning_rate)
-    points = _by_strength(Setup(architecture, samples.doubling, *sizes, penalty), penalties)
-    recorded = sizes.recorded("lipschitz_penalty", penalise=penalise)
+    points = _by_strength(
+        Setup(architecture, samples.doubling, **sizes, penalty=penalty), penalties
+    )
+    recorded = {"experiment": "lipschitz_penalty", **sizes, "penalise": penalise}
     return sweep("penalty", points, trials, seed, recorded, **options)

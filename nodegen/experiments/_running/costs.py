@@ -4,6 +4,7 @@ Time is counted in multiplications. Only ratios of it are used, scaled by measur
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from nodegen._core.progress import ProgressCallback
 from nodegen.experiments._training.architecture import Architecture
@@ -39,25 +40,18 @@ def memory(architecture: Architecture, trials: int, rows: int) -> int:
     return numbers * architecture.dtype.itemsize
 
 
+@dataclass
 class Meter:
-    """The share of a stack's work that is done, if its solves stay as long as they are now.
+    """The share of a stack's work that is done, if its solves stay as long as they are now."""
 
-    Args:
-        left: The cost of all its stages, for one evaluation in each solve.
-        afterwards: The cost of what follows them.
-        evaluations: Returns the evaluations in a solve at present.
-        report: Takes the share.
-    """
-
-    def __init__(
-        self,
-        left: float,
-        afterwards: float,
-        evaluations: Callable[[], int],
-        report: ProgressCallback,
-    ) -> None:
-        self.left, self.afterwards, self.done = left, afterwards, 0.0
-        self.evaluations, self.report = evaluations, report
+    #: The cost of the stages that are left, for one evaluation in each solve.
+    left: float
+    #: The cost of what follows them.
+    afterwards: float
+    #: Returns the evaluations in a solve at present.
+    evaluations: Callable[[], int]
+    report: ProgressCallback
+    done: float = 0.0
 
     def stage(self, cost: float) -> ProgressCallback:
         """A function to call with the share of the next stage that is done."""

@@ -187,7 +187,7 @@ def _norms(stack: Stack) -> dict[str, np.ndarray]:
 
 
 def run_task(task: Task) -> list[ResultRow]:
-    """One record for each of the task's trials, on the device that this machine chooses."""
+    """One row for each of the task's trials, on the device that this machine chooses."""
     task = replace(task, device=choose_device(task.device).type)
     with _GPU if task.device == "cuda" else nullcontext(), one_thread():
         return _run_in_parts(task, cluster.report)

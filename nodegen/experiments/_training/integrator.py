@@ -123,7 +123,7 @@ class Integrator:
         return [*self.layers[:-1], self.layers[-1] * self.sines[step]]
 
     def _forward(self) -> None:
-        shape, last = self.architecture, len(self.layers) - 1
+        architecture, last = self.architecture, len(self.layers) - 1
         state, slopes = self.state.view(self.trials, 1, -1), self.ring.zero_().flatten(2)
         for step, weights in enumerate(self.weights[0, : self.steps]):
             values = self.activations_at[step]
@@ -132,7 +132,7 @@ class Integrator:
                 self.path[:, step] = self.state[..., 0]
             for index, layer in enumerate(self._layers_at(step)):
                 torch.bmm(layer, values[index], out=values[index + 1])
-                if index < last or shape.relu_last:
+                if index < last or architecture.relu_last:
                     values[index + 1].relu_()
             self.slots[step % MEMORY].copy_(values[-1])
             state.baddbmm_(weights, slopes)
@@ -198,7 +198,7 @@ class DifferentiableIntegrator(Integrator):
         self.basis = self.layers[0].new_zeros(self.trials, basis_size(capacity), capacity)
 
     def _backward(self) -> None:
-        shape, last = self.architecture, len(self.layers) - 1
+        architecture, last = self.architecture, len(self.layers) - 1
         combined, adjoints = self.scratch.view(self.trials, 1, -1), self.ring.zero_().flatten(2)
         for gradient in self.gradients:
             gradient.zero_()
@@ -209,13 +209,13 @@ class DifferentiableIntegrator(Integrator):
             deltas[-1].copy_(self.scratch)
             for index, layer in reversed(list(enumerate(self._layers_at(step)))):
                 delta, value, gradient = deltas[index + 1], values[index], self.gradients[index]
-                if index < last or shape.relu_last:
+                if index < last or architecture.relu_last:
                     _through_relu(delta, values[index + 1], 0, grad_input=delta)
                 if self.skips_idle_units:
                     (busy,) = values[index + 1][0].amax(1).nonzero(as_tuple=True)
                     layer, delta = layer.index_select(1, busy), delta.index_select(1, busy)
                 torch.bmm(layer.mT, delta, out=deltas[index])
-                if shape.sine and index == last:
+                if architecture.sine and index == last:
                     gradient.addcmul_(torch.bmm(delta, value.mT), self.sines[step])
                 elif not self.compresses:
                     gradient.baddbmm_(delta, value.mT)
@@ -223,10 +223,8 @@ class DifferentiableIntegrator(Integrator):
             if self.keeps_path:
                 self.state.add_(self.path[:, step, :, None])
         if self.compresses:
-            delta, value = (
-                self._coefficients(self.deltas[1]),
-                self._coefficients(self.activations[0]),
-            )
+            delta = self._coefficients(self.deltas[1])
+            value = self._coefficients(self.activations[0])
             torch.bmm(delta, value.mT, out=self.gradients[0])
 
     def _coefficients(self, store: Tensor) -> Tensor:

@@ -63,10 +63,6 @@ class Stack:
         """What the integrator takes: z(0) for a map, and the times for a curve."""
         return _linear(self.layers[0], x) if self.architecture.ends else x
 
-    def decode(self, states: Tensor) -> Tensor:
-        """The predictions from the ODE's states."""
-        return _linear(self.layers[-1], states) if self.architecture.ends else states
-
     def radius(self) -> Tensor:
         """Each trial's largest |z(0)|."""
         start = self.architecture.initial_states(self.encode(self.x))
@@ -192,7 +188,8 @@ class Stack:
         states = self._integrators[products](inputs, self.field, counts)
         if skipped:
             inputs, states, y = (rows[:, skipped:] for rows in (inputs, states, y))
-        loss = _mean_squared_error(self.decode(states), y)
+        predictions = _linear(self.layers[-1], states) if self.architecture.ends else states
+        loss = _mean_squared_error(predictions, y)
         if y.shape != self.y.shape:
             loss = loss * (y.shape[1] / self.y.shape[1])
         gradients = list(torch.autograd.grad(loss.sum() + penalties, self.layers))
