@@ -5,44 +5,6 @@ tensors and can be stacked into runs that train together; the limit kernel works
 and activations outside the poster's assumptions raise ``InputError``, naming the assumption.
 """
 
-from nodegen.meanfield.activations import Activation, activation_named
-from nodegen.meanfield.data import circle, from_sphere, sphere, spirals, spread, to_sphere
-from nodegen.meanfield.kernel import initial_gram, kl_limits, lazy_prediction
-from nodegen.meanfield.limit import limit_features
-from nodegen.meanfield.network import Gram, Network, make_network, stack
-from nodegen.meanfield.risk import risk_slope, risk_sweep, teacher, zero_one_risk
-from nodegen.meanfield.spectrum import EigenvalueBounds, eigenvalue_bounds, least_eigenvalue
-from nodegen.meanfield.starts import draw_network, quadrature_network
-from nodegen.meanfield.training import Training, beta_sweep, train, velocity
+import lazy_loader
 
-__all__ = [
-    "Activation",
-    "EigenvalueBounds",
-    "Gram",
-    "Network",
-    "Training",
-    "activation_named",
-    "beta_sweep",
-    "circle",
-    "draw_network",
-    "eigenvalue_bounds",
-    "from_sphere",
-    "initial_gram",
-    "kl_limits",
-    "lazy_prediction",
-    "least_eigenvalue",
-    "limit_features",
-    "make_network",
-    "quadrature_network",
-    "risk_slope",
-    "risk_sweep",
-    "sphere",
-    "spirals",
-    "spread",
-    "stack",
-    "teacher",
-    "to_sphere",
-    "train",
-    "velocity",
-    "zero_one_risk",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

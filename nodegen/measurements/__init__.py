@@ -1,15 +1,5 @@
 """The true quantities against which the theory chapters hold the bounds. None needs torch."""
 
-from nodegen.measurements.covers import greedy_packing, smallest_cover
-from nodegen.measurements.fields import DriftingField, arc_so_far, flow, random_field
-from nodegen.measurements.resnets import resnet_trials
+import lazy_loader
 
-__all__ = [
-    "DriftingField",
-    "arc_so_far",
-    "flow",
-    "greedy_packing",
-    "random_field",
-    "resnet_trials",
-    "smallest_cover",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
