@@ -4,6 +4,9 @@ import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from numbers import Integral
 
+#: A certificate is shown with this many significant digits, in lines of this many characters.
+DIGITS, WIDTH = 4, 88
+
 
 def number(value: float, digits: int = 3) -> str:
     """``value`` for a sentence: ``digits`` significant digits, and powers of ten written out."""

@@ -9,13 +9,10 @@ from functools import partial
 from html import escape
 from typing import TYPE_CHECKING
 
-from nodegen._core.formatting import number, upper_bound
+from nodegen._core.formatting import DIGITS, WIDTH, number, upper_bound
 
 if TYPE_CHECKING:
     from nodegen.certificates.results import Bound, Certificate
-
-#: A certificate is shown with this many significant digits, in lines of this many characters.
-DIGITS, WIDTH = 4, 88
 
 
 def _tags(tag: str, texts: Iterable[str]) -> str:

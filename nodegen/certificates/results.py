@@ -10,8 +10,6 @@ import numpy as np
 import pandas as pd
 
 from nodegen.certificates import _rendering
-from nodegen.certificates._rendering import DIGITS as DIGITS
-from nodegen.certificates._rendering import WIDTH as WIDTH
 from nodegen.certificates.betting import kl_bound, risk_bound
 from nodegen.certificates.losses import Errors
 

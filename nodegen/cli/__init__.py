@@ -156,9 +156,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
         "certify",
         help="fit a model to a table, and bound its error",
         description="Split a table at random, fit a model to most of it, and certify that model on "
-        "the rest. --time fits a cosine regression, and --inputs a neural ODE. The table is a text "
-        "file such as CSV, a .gz or .xlsx file, or standard input. Prints the result, and writes "
-        "DIR/NAME-certificate.html, where NAME comes from the file's name.",
+        "the rest. --time fits a regression on time, and --inputs a neural ODE if that beats a "
+        "line. The table is a text, .gz or .xlsx file, or standard input. Prints the result, and "
+        "writes DIR/NAME-certificate.html, where NAME comes from the file's name.",
         epilog="Example: nodegen certify co2.csv --time date --values co2",
     )
     certify_command.add_arguments(certify)

@@ -10,8 +10,7 @@ from jinja2 import Template
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from nodegen._core.formatting import number, upper_bound
-from nodegen.certificates.results import DIGITS, WIDTH
+from nodegen._core.formatting import DIGITS, WIDTH, number, upper_bound
 from nodegen.display import table_plots
 from nodegen.display.figures import render
 from nodegen.tables.result import TableCertificate, outcome

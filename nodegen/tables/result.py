@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nodegen._core.formatting import number
+from nodegen._core.formatting import DIGITS, number
 from nodegen._core.losses import capped, lengths
-from nodegen.certificates.results import DIGITS, Certificate
+from nodegen.certificates.results import Certificate
 from nodegen.tables._certifying.splitting import Subjects
 from nodegen.tables._fitting.choice import CONSTANT, Fit
 from nodegen.tables.table import Table
