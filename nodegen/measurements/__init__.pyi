@@ -1,3 +1,4 @@
+from . import resnets as resnets
 from .covers import greedy_packing as greedy_packing
 from .covers import smallest_cover as smallest_cover
 from .fields import DriftingField as DriftingField
