@@ -7,7 +7,6 @@ from nodegen._core.losses import lengths
 from nodegen._core.progress import ProgressCallback
 from nodegen._core.validation import CAP, DELTA
 from nodegen.certificates import _inputs, _repeats
-from nodegen.certificates._models.door import unsteady
 from nodegen.certificates._models.rowwise import rowwise
 from nodegen.certificates._models.running import preserved
 from nodegen.certificates.losses import Errors, constant_risk
@@ -56,8 +55,7 @@ def certify_map(
     predictor = rowwise(model, given, x, shaped.shape[1:])
     with preserved(predictor.model.function):
         errors = Errors(lengths(y - predictor.run(x, progress)), cap)
-        if not predictor.fingerprint.matches(predictor.model):
-            raise unsteady("model")
+        predictor.fingerprint.check_steady(predictor.model)
     return certificate_from(
         errors,
         held_out_bounds(errors.losses, cap, delta),

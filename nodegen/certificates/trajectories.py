@@ -15,7 +15,7 @@ from nodegen._core.losses import lengths
 from nodegen._core.progress import ProgressCallback
 from nodegen._core.validation import CAP, DELTA, Text
 from nodegen.certificates import _inputs, _repeats
-from nodegen.certificates._models.door import Fingerprint, Model, copies, unsteady
+from nodegen.certificates._models.door import Fingerprint, Model, copies
 from nodegen.certificates._models.fields import Start, take_in_field
 from nodegen.certificates._models.running import preserved
 from nodegen.certificates._solving.accurate import Problem, solve
@@ -218,8 +218,7 @@ def certify_trajectories(
         if not solver.chosen:
             longest = int(np.argmax([np.ptp(each) for each in times]))
             _check_pulses(predictor, starts[longest], times[longest], cap)
-        if not predictor.fingerprint.matches(predictor.field):
-            raise unsteady("field")
+        predictor.fingerprint.check_steady(predictor.field)
 
     joined = np.concatenate([values[counted] for values in observed])
     breaks = np.cumsum([len(each) for each in distances])[:-1]

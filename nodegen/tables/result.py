@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,7 @@ class TableCertificate:
         """The mean distance from ``predictions`` to the held-out values, with no cap."""
         return float(lengths((self.table.y - predictions)[self.held_out]).mean())
 
-    @property
+    @cached_property
     def _errors(self) -> np.ndarray:
         return lengths(self.table.y - self.predictions)
 

@@ -180,8 +180,6 @@ def outputs(model: Model, probes: Iterable[Probe]) -> Outputs:
         for probe in probes:
             try:
                 found.append(probe(model))
-            except UnsteadyModel:
-                raise
             except Exception:
                 found.append(None)
     return found
@@ -206,6 +204,11 @@ class Fingerprint:
     def matches(self, model: Model) -> bool:
         return agree(self.expected, outputs(model, self.probes), SAME)
 
+    def check_steady(self, model: Model) -> None:
+        """After a run, refuse a model whose outputs that run has changed."""
+        if not self.matches(model):
+            raise _unsteady(model.name)
+
     def check_unchanged(self, model: Model) -> None:
         if not self.matches(model):
             raise InputError(
@@ -215,7 +218,7 @@ class Fingerprint:
             )
 
 
-def unsteady(name: str) -> UnsteadyModel:
+def _unsteady(name: str) -> UnsteadyModel:
     return UnsteadyModel(
         f"The {name} gives different outputs for the same input. Turn off its noise, and any "
         "state that it keeps between calls."
@@ -227,7 +230,7 @@ def steady_outputs(model: Model, probes: Sequence[Probe]) -> Outputs:
     found = outputs(model, [*probes, *reversed(probes)])
     first, again = found[: len(probes)], found[len(probes) :][::-1]
     if not agree(first, again, SAME):
-        raise unsteady(model.name)
+        raise _unsteady(model.name)
     return first
 
 

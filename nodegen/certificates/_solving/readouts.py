@@ -15,7 +15,7 @@ from nodegen.certificates._models.running import preserved
 from nodegen.certificates._solving.accurate import LARGEST_STATE
 from nodegen.certificates.polygons import Polygon
 
-#: A readout is also called on this many states singly, to see that it does not mix them.
+#: A readout is also called on a batch of only this many states, to see that it does not mix them.
 PROBES = 4
 
 

@@ -22,7 +22,7 @@ FEWEST_LABELS = 4
 MOST_SURPRISE = 5
 #: Noise that is not Gaussian, and a smoother's own errors, may add this factor to the surprise.
 ALLOWANCE = 1.25
-#: The noise counts as at least this share of the values' robust_spread, as no smoother is exact.
+#: The noise counts as at least this share of the values' spread, as no smoother is exact.
 LEAST_NOISE = 3e-3
 #: The kernels' widths, in typical distances between neighbours.
 WIDTHS = (1.5, 4, 12, 40)
